@@ -1,0 +1,32 @@
+"""The built-in plugins. They come in by the same route as anyone's, and use only public names."""
+
+import tnframe
+
+_COMPONENTS = {
+    "architecture": {
+        "mps": ("Chain", "Matrix product state: an open chain"),
+        "tr": ("Ring", "Tensor ring: a closed chain"),
+        "ttn": ("Tree", "Tree tensor network: a balanced tree"),
+    },
+    "featurization": {
+        "affine": ("Affine", "[1, x]"),
+        "binned": ("Binned", "The interval that x lies in, one-hot"),
+        "categorical": ("Categorical", "An integer code, one-hot"),
+        "complement": ("Complement", "[1 - x, x]"),
+        "fourier": ("Fourier", "A unit vector that peaks at the nearest of evenly spaced points"),
+        "polynomial": ("Polynomial", "[1, x, x², ...]"),
+        "trig": ("Trig", "[cos(πx/2), sin(πx/2)]"),
+    },
+    "optimizer": {
+        "sgd": ("StochasticGradient", "Mini-batch gradient descent on Keras's loop"),
+    },
+}
+
+
+@tnframe.hookimpl
+def tnframe_components() -> list[tnframe.Component]:
+    return [
+        tnframe.Component(kind, name, f"{__name__}.{kind}s.{name}:{cls}", summary)
+        for kind, entries in _COMPONENTS.items()
+        for name, (cls, summary) in entries.items()
+    ]

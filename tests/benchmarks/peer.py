@@ -1,0 +1,101 @@
+"""Times tensorkrowch on one shape, in every mode that it offers, and prints the best as JSON.
+
+It runs in a process of its own, so that PyTorch and TensorFlow never share a thread pool.
+"""
+
+import itertools
+import json
+import math
+import statistics
+import sys
+import time
+import warnings
+
+import tensorkrowch as tk
+import torch
+
+UNITS = 10
+
+
+def build(architecture, features, bond, dim):
+    if architecture == "ttn":
+        levels = int(math.log2(features))
+        shapes = [[dim, dim, bond], *[[bond] * 3] * (levels - 2), [bond, bond, UNITS]]
+        tree = tk.models.Tree([features >> (level + 1) for level in range(levels)], shapes)
+        tree.initialize(std=1e-2)
+        return tree
+    return tk.models.MPSLayer(
+        n_features=features + 1,
+        in_dim=dim,
+        out_dim=UNITS,
+        bond_dim=bond,
+        boundary="pbc" if architecture == "tr" else "obc",
+        init_method="randn_eye",
+        std=1e-3,
+    )
+
+
+def settings(*flags):
+    for values in itertools.product([True, False], repeat=len(flags)):
+        yield dict(zip(flags, values, strict=True))
+
+
+def median_ms(action, seconds, repeats):
+    action()
+    times, end = [], time.perf_counter() + seconds
+    while len(times) < repeats or time.perf_counter() < end:
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def actions(architecture, features, bond, batch, dim, memory, flags):
+    model = build(architecture, features, bond, dim)
+    for name, value in memory.items():
+        setattr(model, name, value)
+    x = torch.rand(batch, features, dim) - 0.5
+    x[..., 0] = 1
+    y = torch.randint(UNITS, (batch,))
+    model.trace(x[:1], **flags)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-4, fused=True)
+
+    def train():
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(x, **flags), y).backward()
+        optimizer.step()
+
+    def infer():
+        with torch.no_grad():
+            model(x, **flags)
+
+    return {"train": train, "infer": infer}
+
+
+def fastest(architecture, features, *sizes):
+    """Tries each way to contract at full size, with the memory mode that suits it on 32 sites."""
+    flags = ["inline"] if architecture == "ttn" else ["inline_input", "inline_mats"]
+    memories = list(settings("auto_stack", "auto_unbind"))
+    best = {}
+    for task in ("train", "infer"):
+
+        def time_mode(mode, sites=features, seconds=0.1, repeats=1, task=task):
+            return median_ms(actions(architecture, sites, *sizes, *mode)[task], seconds, repeats)
+
+        modes = [
+            min(
+                ((memory, way) for memory in memories),
+                key=lambda m: time_mode(m, min(32, features)),
+            )
+            for way in settings(*flags)
+        ]
+        mode = min(modes, key=time_mode)
+        best[task] = {"ms": time_mode(mode, seconds=2, repeats=5), "mode": mode[0] | mode[1]}
+    return best
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
+    print(json.dumps(fastest(sys.argv[1], *map(int, sys.argv[2:]))))

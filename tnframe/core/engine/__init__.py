@@ -1,0 +1,1 @@
+"""Runs plans over an array namespace, with the scale carried beside the value."""

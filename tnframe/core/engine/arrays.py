@@ -1,0 +1,45 @@
+"""Array namespaces: NumPy's functions, and the few that NumPy lacks or spells its own way."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+Array = Any
+ScanBody = Callable[[list[Array], list[Array]], tuple[list[Array], list[Array]]]
+
+
+class Namespace:
+    """NumPy. A subclass stands for another library with the same function names."""
+
+    module: Any = np
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.module, name)
+
+    def exponent(self, magnitude: Array) -> Array:
+        """Integers e such that 2**-e is a normal float and brings `magnitude` near 1. 0 for 0."""
+        limit = np.finfo(magnitude.dtype).maxexp - 2
+        return np.clip(np.frexp(magnitude)[1], -limit, limit)
+
+    def power_of_two(self, exponent: Array, like: Array) -> Array:
+        """Exactly 2**exponent, in the precision of `like`."""
+        return np.ldexp(np.ones((), like.real.dtype), exponent)
+
+    def sum_products(self, left: Array, right: Array, axes: tuple[int, ...]) -> Array:
+        """`sum(left * right, axes)`."""
+        return self.module.sum(left * right, axis=axes)
+
+    def scan(
+        self, body: ScanBody, carry: list[Array], rows: Sequence[Array], reverse: bool = False
+    ) -> tuple[list[Array], list[Array]]:
+        """Runs `carry, outputs = body(carry, row)` along the first axis, and stacks the outputs."""
+        direction = -1 if reverse else 1
+        collected = []
+        for position in range(len(rows[0]))[::direction]:
+            carry, outputs = body(carry, [array[position] for array in rows])
+            collected.append(outputs)
+        return carry, [np.stack(column) for column in zip(*collected[::direction], strict=True)]
+
+
+NUMPY = Namespace()

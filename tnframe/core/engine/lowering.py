@@ -1,0 +1,207 @@
+"""Finds the regular shapes in a plan, and turns it into a program of a few large stages.
+
+Like steps side by side become the lanes of one batched product. Like steps in sequence become one
+loop. A program's size, and so its compile time, then follows the graph's variety and not its size.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import attrs
+
+from tnframe.core.network.graph import Indices
+from tnframe.core.network.plan import Plan
+
+LANE, SAMPLE = "lane", "sample"
+_SHORTEST_SCAN = 4
+# Two small GEMMs in loops of their own beat one batched product of two, by a factor of two.
+_FEWEST_SCAN_LANES = 3
+_MOST_UNSCALED_FACTORS = 4
+
+
+@attrs.frozen
+class Form:
+    """What like steps have in common, with their indices renamed by first appearance."""
+
+    operands: tuple[Indices, ...]
+    result: Indices
+    sizes: tuple[int, ...]
+    leaves: tuple[bool, ...]
+
+
+@attrs.frozen
+class Stage:
+    """Like steps, as `values[position in sequence][lane]`.
+
+    In a scan, the operand numbered `carry` is the result of the step before.
+    """
+
+    form: Form
+    values: tuple[tuple[int, ...], ...]
+    carry: int | None = None
+    rescales: bool = True
+
+    def operand(self, plan: Plan, number: int) -> list[int]:
+        """The values that the stage takes from outside for one operand, in row order."""
+        rows = self.values[:1] if number == self.carry else self.values
+        return [plan.step(value).operands[number] for row in rows for value in row]
+
+
+@attrs.frozen
+class Stack:
+    """Nodes that a program takes as one array, and the order of each one's axes in it."""
+
+    nodes: tuple[int, ...]
+    axes: tuple[tuple[int, ...], ...]
+
+
+@attrs.frozen
+class Program:
+    plan: Plan
+    stages: tuple[Stage, ...]
+    inputs: tuple[Stack, ...]
+
+
+def lower(plan: Plan) -> Program:
+    """Groups the steps of a plan into stages, and says how to stack the nodes for them."""
+    layouts = _choose_layouts(plan)
+    forms = {value: _form(plan, layouts, value) for value in plan.results}
+    stages = _order_lanes(plan, _schedule(plan, forms, _find_runs(plan, forms)))
+    stages = _spare_rescaling(plan, stages)
+    inputs = []
+    for stage in stages:
+        for number in (number for number, leaf in enumerate(stage.form.leaves) if leaf):
+            nodes = stage.operand(plan, number)
+            axes = (tuple(map(plan.indices(node).index, layouts[node])) for node in nodes)
+            inputs.append(Stack(tuple(nodes), tuple(axes)))
+    return Program(plan, tuple(stages), tuple(inputs))
+
+
+def _choose_layouts(plan: Plan) -> dict[int, Indices]:
+    """Orders the axes of each value as the step that uses it wants them."""
+    batch = plan.network.batch
+    layouts = {plan.results[-1]: plan.network.outputs}
+    for value in reversed(plan.results):
+        operands = plan.step(value).operands
+        kept = [index for index in layouts[value] if index != batch]
+        legs = [[index for index in plan.indices(item) if index != batch] for item in operands]
+        # Summed indices go in the order in which the step meets their other ends.
+        partners = legs[1:] + legs[:1] if len(legs[0]) > 1 else legs
+        summed = list(dict.fromkeys(i for indices in partners for i in indices if i not in kept))
+        batched = [batch in plan.indices(operand) for operand in operands]
+        # The batch goes last, where GEMMs and vector units want it, except between two matrices.
+        matrices = summed and batched == [True, True] and all(set(kept) & set(i) for i in legs)
+        for operand, indices, has_batch in zip(operands, legs, batched, strict=True):
+            on_right = matrices and kept[0] not in indices
+            # A first operand loses its indices one partner at a time, best from the last axis.
+            own = summed[::-1] if operand == operands[0] and len(operands) > 2 else summed
+            order = [i for i in (own + kept if on_right else kept + own) if i in indices]
+            if has_batch:
+                order.insert(0 if matrices else len(order), str(batch))
+            layouts[operand] = tuple(order)
+    return layouts
+
+
+def _form(plan: Plan, layouts: Mapping[int, Indices], value: int) -> Form:
+    operands = plan.step(value).operands
+    indices = dict.fromkeys(index for operand in operands for index in layouts[operand])
+    names = {i: SAMPLE if i == plan.network.batch else str(n) for n, i in enumerate(indices)}
+    return Form(
+        operands=tuple(tuple(names[index] for index in layouts[item]) for item in operands),
+        result=tuple(names[index] for index in layouts[value]),
+        sizes=tuple(plan.network.sizes[index] for index in indices),
+        leaves=tuple(operand not in plan.results for operand in operands),
+    )
+
+
+def _find_runs(plan: Plan, forms: Mapping[int, Form]) -> list[tuple[int | None, list[int]]]:
+    """Splits the steps into `(carry, sequence)`. Most sequences are one step, with no carry."""
+    height = dict.fromkeys(range(plan.results.start), 0)
+    runs: dict[int, tuple[int | None, list[int]]] = {}
+    for value in plan.results:
+        operands = plan.step(value).operands
+        tallest = max(operands, key=height.__getitem__)
+        number = operands.index(tallest)
+        height[value] = height[tallest] + 1
+        runs[value] = (None, [value])
+        if forms.get(tallest) == forms[value] and len(operands) > 1:
+            carry, run = runs[tallest]
+            others = [height[operand] for operand in operands if operand != tallest]
+            # A scan needs its other operands before it starts, which rules out a tree's spine.
+            if carry in (None, number) and max(others) < height[run[0]]:
+                run.append(value)
+                runs[value] = (number, runs.pop(tallest)[1])
+    long = [(carry, run) for carry, run in runs.values() if len(run) >= _SHORTEST_SCAN]
+    short = [value for _, run in runs.values() if len(run) < _SHORTEST_SCAN for value in run]
+    return [*long, *((None, [value]) for value in short)]
+
+
+def _schedule(
+    plan: Plan, forms: Mapping[int, Form], runs: Sequence[tuple[int | None, list[int]]]
+) -> list[Stage]:
+    """Takes the run that is furthest from the output, with all like runs that are ready."""
+    run_of = {value: number for number, (_, run) in enumerate(runs) for value in run}
+    user: dict[int, int] = {}
+    missing = [0] * len(runs)
+    distance = [0] * len(runs)
+    for value in reversed(plan.results):
+        for source in (run_of.get(operand) for operand in plan.step(value).operands):
+            if source is not None and source != run_of[value]:
+                user[source] = run_of[value]
+                missing[run_of[value]] += 1
+                distance[source] = distance[run_of[value]] + 1
+
+    ready: dict[tuple[Form, int | None, int], list[int]] = {}
+
+    def offer(number: int) -> None:
+        carry, run = runs[number]
+        ready.setdefault((forms[run[0]], carry, len(run)), []).append(number)
+
+    for number in (number for number, count in enumerate(missing) if count == 0):
+        offer(number)
+    stages = []
+    while ready:
+        kind = max(ready, key=lambda kind: max(distance[number] for number in ready[kind]))
+        form, carry, _ = kind
+        taken = ready.pop(kind)
+        lanes = [runs[number][1] for number in taken]
+        apart = carry is not None and len(lanes) < _FEWEST_SCAN_LANES
+        for group in [[lane] for lane in lanes] if apart else [lanes]:
+            stages.append(Stage(form, tuple(zip(*group, strict=True)), carry))
+        for number in (user[number] for number in taken if number in user):
+            missing[number] -= 1
+            if missing[number] == 0:
+                offer(number)
+    return stages
+
+
+def _spare_rescaling(plan: Plan, stages: Sequence[Stage]) -> list[Stage]:
+    """Leaves products of a few cores, or of a few rescaled values, as they are: those stay in range."""
+    factors: dict[int, int] = {}
+    spared = []
+    for stage in stages:
+        counts = [
+            sum(factors.get(operand, 1) for operand in plan.step(value).operands)
+            for value in stage.values[-1]
+        ]
+        few = stage.carry is None and max(counts) <= _MOST_UNSCALED_FACTORS
+        tame = all(SAMPLE in indices for indices in stage.form.operands) and not any(
+            stage.form.leaves
+        )
+        if stage is not stages[-1] and (SAMPLE not in stage.form.result or (few and tame)):
+            factors.update(zip(stage.values[-1], counts, strict=True))
+            stage = attrs.evolve(stage, rescales=False)
+        spared.append(stage)
+    return spared
+
+
+def _order_lanes(plan: Plan, stages: Sequence[Stage]) -> list[Stage]:
+    """Sorts lanes in the order of their use, so that later stages read plain slices."""
+    place = {plan.results[-1]: 0}
+    ordered = []
+    for stage in reversed(stages):
+        lanes = sorted(zip(*stage.values, strict=True), key=lambda lane: place[lane[-1]])
+        ordered.append(attrs.evolve(stage, values=tuple(zip(*lanes, strict=True))))
+        for number in range(len(stage.form.operands)):
+            for value in ordered[-1].operand(plan, number):
+                place[value] = len(place)
+    return ordered[::-1]

@@ -1,0 +1,17 @@
+"""The one limit on memory, checked before large arrays are made."""
+
+import os
+
+DEFAULT_MEMORY_GB = 16.0
+
+
+def check_memory(size: float, what: str, fix: str) -> None:
+    """Refuses `what` if its `size` in bytes is past the limit, and offers `fix`."""
+    limit = float(os.environ.get("TNFRAME_MEMORY_GB", DEFAULT_MEMORY_GB))
+    if size > limit * 1e9:
+        # Exact counts of dense entries can exceed the range of a float.
+        needed = f"about {size / 1e9:.3g}" if size < 1e300 else "more than 1e290"
+        raise ValueError(
+            f"{what} needs {needed} GB of memory, and the limit is {limit:g} GB. "
+            f"{fix}, or raise the limit with the environment variable TNFRAME_MEMORY_GB."
+        )

@@ -1,0 +1,1 @@
+"""Graphs of tensors and orders of contraction. Nothing here holds an array."""

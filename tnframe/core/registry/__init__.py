@@ -1,0 +1,1 @@
+"""What a plugin must provide, and how plugins are found."""

@@ -1,0 +1,162 @@
+"""The base class of each kind of plugin. A plugin is a frozen attrs value: its fields are options."""
+
+import abc
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import attrs
+import numpy as np
+
+from tnframe.core.engine.arrays import NUMPY, Array, Namespace
+from tnframe.core.network.graph import Network
+
+if TYPE_CHECKING:
+    from tnframe.core.network.bridge import Wiring
+
+
+@attrs.frozen
+class Sites:
+    """What an architecture has to connect.
+
+    Attributes:
+        shape: The grid of features, without the batch.
+        dims: The size of each feature's vector, in row-major order.
+        units: The size of the output.
+    """
+
+    shape: tuple[int, ...]
+    dims: tuple[int, ...]
+    units: int
+
+    def __len__(self) -> int:
+        return math.prod(self.shape)
+
+
+class Architecture(abc.ABC):
+    """A rule that makes a graph for any input."""
+
+    @abc.abstractmethod
+    def wire(self, sites: Sites) -> "Wiring":
+        """Connects nodes made by `tnframe.placeholder`."""
+
+    def start(self, network: Network, rng: np.random.Generator) -> list[Array] | None:
+        """Optionally, starting values for each node.
+
+        They meet feature vectors whose first component is 1 and whose others are centred.
+        """
+        return None
+
+    def adapt(self, x: Array) -> Self:
+        """A copy with the options that depend on data resolved from the rows `x`."""
+        return self
+
+
+class Featurization(abc.ABC):
+    """A map from one number to a vector.
+
+    Attributes:
+        domain: The interval that inputs are expected in.
+        rule: What `accepts` requires, for error messages.
+    """
+
+    domain: tuple[float, float] = (0.0, 1.0)
+    rule: str = "finite numbers"
+
+    @abc.abstractmethod
+    def features(self, xp: Namespace, x: Array, *parameters: Array) -> Array:
+        """Maps an array to one with a further, last axis. `xp` has NumPy's function names."""
+
+    @property
+    def constant(self) -> Array | None:
+        """The covector c with c·h(x) = 1 for every x, if there is one."""
+        return None
+
+    def parameters(self) -> list[Array]:
+        """Starting values of trainable arrays, which `features` receives after `x`."""
+        return []
+
+    def accepts(self, xp: Namespace, x: Array) -> Array:
+        """Where `x` is valid input."""
+        return xp.isfinite(x)
+
+    def adapt(self, x: Array) -> Self:
+        """A copy with the options that depend on data resolved from the values `x`."""
+        return self
+
+    def grid(self) -> tuple[Array, Array]:
+        """Points in the domain, and weights that integrate over it."""
+        low, high = self.domain
+        # Gauss-Legendre on each of 60 panels, so that kinks at simple fractions cost nothing.
+        points, weights = np.polynomial.legendre.leggauss(4)
+        points = (np.arange(60)[:, None] + (points + 1) / 2).ravel() / 60
+        return low + (high - low) * points, np.tile(weights, 60) * (high - low) / 120
+
+    def evaluate(self, x: Array) -> Array:
+        """The features of `x` in float64, with the starting parameters."""
+        return self.features(NUMPY, np.asarray(x, "float64"), *self.parameters())
+
+    @property
+    def dim(self) -> int:
+        """The size of a feature vector."""
+        return self.evaluate([self.domain[0]]).shape[-1]
+
+    @property
+    def gram(self) -> Array:
+        """The integral of h hᵀ over the domain."""
+        points, weights = self.grid()
+        vectors = self.evaluate(points)
+        return vectors.T @ (weights[:, None] * vectors)
+
+
+@attrs.frozen
+class Requirement:
+    """A property that an optimizer or analysis needs of a network, and its name in a refusal."""
+
+    wording: str
+    holds: Callable[[Network], bool]
+
+
+TREE = Requirement("a plain tree, with no loop, tie or hyper-index", lambda net: net.is_tree)
+
+
+class Method:
+    """Something done to a model, which may not suit every network."""
+
+    requires: ClassVar[tuple[Requirement, ...]] = ()
+
+    def check(self, networks: Mapping[str, Network]) -> None:
+        """Refuses, before any work, if one of the networks (by layer name) does not qualify."""
+        for requirement in self.requires:
+            for name in (name for name, net in networks.items() if not requirement.holds(net)):
+                raise ValueError(
+                    f"{type(self).__name__} needs a network that is {requirement.wording}, and "
+                    f"that of the layer {name!r} is not. Choose another architecture or method."
+                )
+
+
+class Optimizer(Method, abc.ABC):
+    """A way to train a model."""
+
+    @abc.abstractmethod
+    def fit(self, model: Any, job: Any) -> Any:
+        """Trains the Keras `model` in place on a `tnframe.Job`, and returns a Keras `History`."""
+
+
+class Analysis(Method, abc.ABC):
+    """A question about a model or about data."""
+
+    @abc.abstractmethod
+    def run(self, **inputs: Any) -> Any:
+        """Returns a result with `.values`, `.to_frame()` and `.plot()`."""
+
+
+def positive_integer(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+    """An attrs validator for a size, or for a sequence of sizes."""
+    for item in value if isinstance(value, Iterable) and not isinstance(value, str) else [value]:
+        check_size(field.name, item)
+
+
+def check_size(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"`{name}` must be an integer of at least 1. Received: {value!r}.")

@@ -1,0 +1,192 @@
+"""Everything that `keras.ops` cannot say: the only module that imports TensorFlow or JAX."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from tnframe.core.engine.arrays import Array, Namespace, ScanBody
+
+ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+if ON_TENSORFLOW:
+    import tensorflow as tf
+elif keras.backend.backend() == "jax":
+    import jax
+else:
+    raise ImportError(
+        f"tnframe runs on TensorFlow or JAX, and Keras is set to {keras.backend.backend()}. "
+        "Set the environment variable KERAS_BACKEND=tensorflow."
+    )
+
+_LONGEST_WRITTEN_SUM = 32
+
+
+class KerasNamespace(Namespace):
+    """`keras.ops`. Exponents are read from and written to the floats' own bits."""
+
+    module = ops
+
+    def exponent(self, magnitude: Array) -> Array:
+        info = float_info(magnitude)
+        bits = _bitcast(magnitude, f"int{info.bits}")
+        biased = ops.cast(ops.right_shift(bits, info.nmant), "int32")
+        limit = info.maxexp - 2
+        return ops.where(biased == 0, 0, ops.clip(biased - limit, -limit, limit))
+
+    def power_of_two(self, exponent: Array, like: Array) -> Array:
+        info = float_info(like)
+        biased = ops.cast(exponent + (info.maxexp - 1), f"int{info.bits}")
+        return _bitcast(biased * 2**info.nmant, info.dtype.name)
+
+    def sum_products(self, left: Array, right: Array, axes: tuple[int, ...]) -> Array:
+        # XLA's CPU reductions take twice as long as the same sum written out term by term.
+        if len(axes) > 1 or not (left.shape[axes[0]] or math.inf) <= _LONGEST_WRITTEN_SUM:
+            return super().sum_products(left, right, axes)
+        terms = zip(ops.unstack(left, axis=axes[0]), ops.unstack(right, axis=axes[0]), strict=True)
+        return functools.reduce(operator.add, (first * second for first, second in terms))
+
+    def scan(
+        self, body: ScanBody, carry: list[Array], rows: Sequence[Array], reverse: bool = False
+    ) -> tuple[list[Array], list[Array]]:
+        if not ON_TENSORFLOW:
+            return jax.lax.scan(body, carry, list(rows), reverse=reverse)
+        # `keras.ops.scan` on TensorFlow only collects outputs that have the carry's shape.
+        length = rows[0].shape[0]
+        _, examples = body(carry, [array[0] for array in rows])
+
+        def step(count: Array, state: list[Array], stacks: list[Array]) -> tuple[Any, ...]:
+            position = length - 1 - count if reverse else count
+            after, outputs = body(state, [array[position] for array in rows])
+            after = [tf.ensure_shape(new, old.shape) for new, old in zip(after, state, strict=True)]
+            return (
+                count + 1,
+                after,
+                [s.write(position, o) for s, o in zip(stacks, outputs, strict=True)],
+            )
+
+        stacks = [tf.TensorArray(a.dtype, length, element_shape=a.shape) for a in examples]
+        _, carry, stacks = tf.while_loop(
+            lambda count, *_: count < length, step, (0, carry, stacks), maximum_iterations=length
+        )
+        pairs = zip(stacks, examples, strict=True)
+        return carry, [tf.ensure_shape(s.stack(), [length, *a.shape]) for s, a in pairs]
+
+
+KERAS = KerasNamespace()
+
+
+def _bitcast(array: Array, dtype: str) -> Array:
+    # `keras.ops.view` fails on an unknown batch size.
+    return tf.bitcast(array, dtype) if ON_TENSORFLOW else ops.view(array, dtype)
+
+
+def float_info(array: Array) -> "np.finfo[Any]":
+    return np.finfo(keras.backend.standardize_dtype(array.dtype))
+
+
+def read(variable: keras.Variable) -> Array:
+    """A variable's value as a plain tensor, which a custom gradient needs."""
+    return tf.identity(variable.value) if ON_TENSORFLOW else variable.value
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles with XLA, in full precision: TF32 is off by up to 20% after 784 products."""
+    if ON_TENSORFLOW:
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        # TensorFlow counts traces by code object, and would blame one network for another's.
+        function = functools.partial(function)
+        return tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
+    return jax.jit(jax.default_matmul_precision("highest")(function))
+
+
+def with_gradient(
+    forward: Callable[..., tuple[Array, Any]], reverse: Callable[..., Sequence[Array]]
+) -> Callable[..., Array]:
+    """Joins `forward(*inputs) -> (output, kept)` and `reverse(cotangent, kept, *inputs)`."""
+
+    @ops.custom_gradient
+    def joined(*inputs: Array) -> Any:
+        constants = [ops.stop_gradient(array) for array in inputs]
+        output, kept = forward(*constants)
+
+        def gradients(cotangent: Array) -> tuple[Array, ...]:
+            found = reverse(ops.stop_gradient(cotangent), kept, *constants)
+            # One guard for all would keep the graph from dropping those that nobody needs.
+            return tuple(_first_order_only(array, cotangent, *inputs) for array in found)
+
+        return output, gradients
+
+    return joined
+
+
+@ops.custom_gradient
+def _first_order_only(gradient: Array, *_: Array) -> Any:
+    """`reverse` cannot see how `kept` depends on the inputs, so its derivative would be wrong."""
+    return ops.stop_gradient(gradient), _refuse_second_order
+
+
+def _refuse_second_order(*_: Array) -> None:
+    raise NotImplementedError(
+        "A TensorNetwork layer has first derivatives only. For higher ones, contract the nodes of "
+        "`layer.to_nodes(backend=keras.backend.backend())`."
+    )
+
+
+def require(condition: Array, message: str) -> None:
+    """Raises unless `condition` holds. Code that the caller compiles with XLA cannot raise."""
+    if not ON_TENSORFLOW:
+        if not isinstance(condition, jax.core.Tracer) and not condition:
+            raise ValueError(message)
+    elif tf.executing_eagerly():
+        if not condition:
+            raise ValueError(message)
+    elif tf.__internal__.get_enclosing_xla_context() is None:
+        tf.raw_ops.Assert(condition=condition, data=[tf.constant(message)])
+
+
+def is_dataset(value: object) -> bool:
+    return ON_TENSORFLOW and isinstance(value, tf.data.Dataset)
+
+
+def feed(rows: Any, order: Callable[[], Array], batch_size: int) -> Any:
+    """Batches of a structure of arrays for `Model.fit`, in a new `order()` of rows each epoch."""
+    count = len(keras.tree.flatten(rows)[0])
+    row_bytes = sum(array[:1].nbytes for array in keras.tree.flatten(rows))
+    # Python takes longer to hand over a batch than a small network takes to train on it.
+    block = batch_size * max(1, 2**24 // (row_bytes * batch_size)) if ON_TENSORFLOW else batch_size
+
+    def blocks() -> Iterator[Any]:
+        for chosen in np.split(order(), range(block, count, block)):
+            yield keras.tree.map_structure(lambda array, chosen=chosen: array[chosen], rows)
+
+    batches = -(-count // batch_size)
+    if not ON_TENSORFLOW:
+        return _Epochs(blocks, batches)
+    signature = keras.tree.map_structure(
+        lambda a: tf.TensorSpec((None, *a.shape[1:]), a.dtype), rows
+    )
+    dataset = tf.data.Dataset.from_generator(blocks, output_signature=signature)
+    return dataset.rebatch(batch_size).apply(tf.data.experimental.assert_cardinality(batches))
+
+
+class _Epochs(keras.utils.PyDataset):
+    """Serves each pass of a generator by position."""
+
+    def __init__(self, batches: Callable[[], Iterator[Any]], count: int) -> None:
+        super().__init__()
+        self._batches, self._count = batches, count
+        self.on_epoch_begin()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, position: int) -> Any:
+        return self._epoch[position]
+
+    def on_epoch_begin(self) -> None:
+        self._epoch = list(self._batches())

@@ -1,0 +1,104 @@
+"""The basis in which a layer holds its cores.
+
+Gradient descent on a product of many factors only works if the factors stay near 1. So a layer
+changes each site's features to a constant followed by centred components, and stores its cores in
+that basis. This changes how fast each direction learns, and not which functions can be learned.
+"""
+
+from collections.abc import Sequence
+import math
+import os
+import numpy as np
+
+from tnframe.core.engine.arrays import NUMPY, Array, Namespace
+from tnframe.core.network.graph import Network
+
+
+def gains(network: Network) -> tuple[float, float]:
+    """The size of the constant component and of the others, and so their rates of learning.
+
+    All sites of a network move together, so a step's effect grows with their number.
+    """
+    sites = len(network.features)
+    return min(1.0, float(os.environ.get("G0", 8)) / sites), min(
+        1.0, (float(os.environ.get("G1", 200)) / sites) ** 0.5
+    )
+
+
+def apply_gains(network: Network, cores: Sequence[Array]) -> list[Array]:
+    """The stored form of starting cores that were made for a constant component of 1."""
+    width = max(network.sizes[index] for index in network.features)
+    inverse = np.diag([1 / gains(network)[0]] + [1.0] * (width - 1))
+    return change_basis(NUMPY, network, cores, [inverse] * len(network.features))
+
+
+def sample_rows(shape: Sequence[int]) -> int:
+    """How many rows to take statistics from, where each row costs an array of `shape`."""
+    return int(np.clip(2**21 // math.prod(shape), 128, 4096))
+
+
+def centring_basis(network: Network, vectors: Array, constants: Array) -> Array:
+    """One invertible matrix for each site, from typical `vectors` of shape (rows, sites, d).
+
+    Args:
+        constants: For each site, the covector that is declared to give 1, or zeros.
+    """
+    rows, sites, width = vectors.shape
+    if len(set(network.owners)) < len(network.nodes):
+        # Tied cores mean the same at each site only if the sites share a basis.
+        vectors, constants = vectors.reshape(-1, 1, width), constants[:1]
+    constants = _fit_constants(vectors, constants)
+    levels = np.einsum("nsd,sd->ns", vectors, constants)
+    means = (
+        np.einsum("nsd,ns->sd", vectors, levels) / np.sum(levels**2, axis=0).clip(1e-300)[:, None]
+    )
+    spans = np.ptp(vectors - levels[..., None] * means, axis=0)
+    # A feature that hardly varies in the sample is not blown up to the size of the others.
+    varying = spans[spans > 1e-6 * np.abs(means).max(axis=1, keepdims=True)]
+    spans = spans.clip(np.median(varying) if varying.size else 1.0)
+
+    constant_gain, gain = gains(network)
+    basis = gain * (np.eye(width) - means[:, :, None] * constants[:, None, :]) / spans[:, :, None]
+    # The centred components are dependent, so the constant can take the place of one of them.
+    every, pivots = np.arange(len(basis)), np.abs(constants).argmax(axis=1)
+    basis[every, pivots] = basis[:, 0]
+    basis[:, 0] = constant_gain * constants
+    return np.broadcast_to(basis, (sites, width, width))
+
+
+def _fit_constants(vectors: Array, declared: Array) -> Array:
+    """Keeps each declared covector that gives 1 on the data, and fits the others to it."""
+    inexact = np.abs(np.einsum("nsd,sd->ns", vectors, declared) - 1).max(axis=0) > 1e-4
+    if not inexact.any():
+        return declared
+    sample = vectors[:, inexact]
+    moments = second_moments(sample)
+    ridge = 1e-6 * np.trace(moments, axis1=1, axis2=2).clip(1e-300)[:, None, None]
+    fitted = np.linalg.solve(
+        moments + ridge * np.eye(sample.shape[2]), sample.mean(axis=0)[..., None]
+    )[..., 0]
+    fitted[~fitted.any(axis=1), 0] = 1
+    # What has to stay near 1 is the product over sites, so each site's geometric mean is 1.
+    levels = np.abs(np.einsum("nsd,sd->ns", sample, fitted))
+    logs = np.log(levels, out=np.zeros_like(levels), where=levels > 0)
+    constants = declared.copy()
+    constants[inexact] = fitted / np.exp(logs.mean(axis=0))[:, None]
+    return constants
+
+
+def second_moments(vectors: Array) -> Array:
+    """E[h hᵀ] at each site."""
+    return vectors.transpose(1, 2, 0) @ vectors.transpose(1, 0, 2) / len(vectors)
+
+
+def change_basis(
+    xp: Namespace, network: Network, cores: Sequence[Array], matrices: Array
+) -> list[Array]:
+    """The cores that give the same function of h as `cores` give of `matrices[site] @ h`."""
+    cores = list(cores)
+    for site, index in enumerate(network.features):
+        (position,) = network.holders[index]
+        axis, size = network.nodes[position].indices.index(index), network.sizes[index]
+        moved = xp.tensordot(cores[position], matrices[site][:size, :size], [[axis], [0]])
+        cores[position] = xp.moveaxis(moved, -1, axis)
+    return cores

@@ -1,0 +1,6 @@
+class ClassNames:
+    pass
+
+
+class PrepareImages:
+    pass

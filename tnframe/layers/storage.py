@@ -1,0 +1,95 @@
+"""Where a network's cores lie in a layer's variables.
+
+Keras optimizers pay for each variable, so like cores share one, laid out as the kernels read
+them. The layout is saved with the model: it must outlive any change to the planner.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
+
+import attrs
+import numpy as np
+
+from tnframe.core.engine.arrays import NUMPY, Array, Namespace
+from tnframe.core.engine.lowering import Stack
+from tnframe.core.network.graph import Network
+
+
+@attrs.frozen
+class Storage:
+    """One flat variable for each stack. XLA updates a flat array four times faster than one of cores."""
+
+    network: Network
+    stacks: tuple[Stack, ...]
+
+    @classmethod
+    def like(cls, network: Network, stacks: Sequence[Stack]) -> Self:
+        """Follows `stacks`, and leaves out nodes that are tied to an earlier one."""
+        owners = set(network.owners)
+        kept = [
+            [pair for pair in zip(s.nodes, s.axes, strict=True) if pair[0] in owners]
+            for s in stacks
+        ]
+        return cls(network, tuple(Stack(*zip(*pairs, strict=True)) for pairs in kept if pairs))
+
+    def to_config(self) -> str:
+        # As text, since Keras takes seconds to walk a configuration with thousands of entries.
+        return json.dumps(attrs.asdict(self))
+
+    @classmethod
+    def from_config(cls, text: str) -> Self:
+        config = json.loads(text)
+        stacks = (Stack(tuple(s["nodes"]), tuple(map(tuple, s["axes"]))) for s in config["stacks"])
+        return cls(Network.from_config(config["network"]), tuple(stacks))
+
+    def pack(self, cores: Sequence[Array]) -> list[Array]:
+        """The value of each variable, from one NumPy array for each node."""
+        return [
+            np.concatenate(
+                [cores[n].transpose(axes).ravel() for n, axes in zip(s.nodes, s.axes, strict=True)]
+            )
+            for s in self.stacks
+        ]
+
+    def unpack(self, xp: Namespace, variables: Sequence[Array]) -> list[Array]:
+        """One array for each node."""
+        cores = {}
+        for stack, variable in zip(self.stacks, variables, strict=True):
+            shapes = list(self._core_shapes(stack, self.network.sizes))
+            ends = np.cumsum([math.prod(shape) for shape in shapes])[:-1].tolist()
+            parts = xp.split(variable, ends, 0)
+            for node, axes, shape, part in zip(stack.nodes, stack.axes, shapes, parts, strict=True):
+                cores[node] = xp.transpose(xp.reshape(part, shape), np.argsort(axes).tolist())
+        return [cores[owner] for owner in self.network.owners]
+
+    def places(self, stacks: Sequence[Stack], sizes: Mapping[str, int]) -> list[Array] | None:
+        """Where each entry of `stacks`, padded to `sizes`, lies in the variables laid end to end.
+
+        Places count from 1, and 0 stands for padding. None if the variables are those very stacks.
+        """
+        shapes = [self.shape(stack, sizes) for stack in stacks]
+        if (self.stacks, self.lengths) == (tuple(stacks), list(map(math.prod, shapes))):
+            return None
+        ends = np.cumsum(self.lengths)
+        cores = self.unpack(NUMPY, np.split(np.arange(1, ends[-1] + 1, dtype="int32"), ends[:-1]))
+        tables = [np.zeros(shape, "int32") for shape in shapes]
+        for table, stack in zip(tables, stacks, strict=True):
+            for row, node, axes in zip(table, stack.nodes, stack.axes, strict=True):
+                core = cores[node].transpose(axes)
+                row[tuple(map(slice, core.shape))] = core
+        return tables
+
+    @property
+    def lengths(self) -> list[int]:
+        """The length of each variable."""
+        return [sum(map(math.prod, self._core_shapes(s, self.network.sizes))) for s in self.stacks]
+
+    def shape(self, stack: Stack, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        """The shape of a stack whose cores are alike under `sizes`."""
+        return (len(stack.nodes), *next(self._core_shapes(stack, sizes)))
+
+    def _core_shapes(self, stack: Stack, sizes: Mapping[str, int]) -> Iterator[tuple[int, ...]]:
+        for node, axes in zip(stack.nodes, stack.axes, strict=True):
+            yield tuple(sizes[self.network.nodes[node].indices[axis]] for axis in axes)

@@ -1,0 +1,1 @@
+"""`tnframe.fit`: checks the data and the loss, then hands a job to an optimizer plugin."""

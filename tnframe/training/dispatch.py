@@ -1,0 +1,138 @@
+"""`tnframe.fit`."""
+
+import math
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from tnframe.core.registry.contracts import Optimizer, check_size
+from tnframe.core.registry.registries import optimizers
+from tnframe.layers.basis import sample_rows
+from tnframe.layers.calibration import calibrate, network_layers, preview
+from tnframe.layers.losses import Crossentropy
+from tnframe.layers.persistence import digest
+from tnframe.training.job import Job
+from tnframe.training.objective import Objective
+from tnframe.training.rows import Rows, survey
+
+_KERAS_OPTIONS = ("class_weight", "initial_epoch", "validation_freq", "validation_batch_size")
+
+
+class DivergenceError(FloatingPointError, ValueError):
+    """The loss or the weights stopped being finite."""
+
+
+def fit(
+    model: keras.Model,
+    x: Any,
+    y: Any = None,
+    *,
+    optimizer: str | Optimizer | keras.optimizers.Optimizer = "sgd",
+    loss: Any = None,
+    epochs: int = 10,
+    batch_size: int | None = None,
+    sample_weight: Any = None,
+    validation_data: Any = None,
+    validation_split: float = 0.0,
+    steps_per_epoch: int | None = None,
+    validation_steps: int | None = None,
+    metrics: Sequence[Any] | None = None,
+    callbacks: Sequence[keras.callbacks.Callback] | None = None,
+    shuffle: bool = True,
+    verbose: int | str = "auto",
+    seed: int | None = None,
+    **options: Any,
+) -> keras.callbacks.History:
+    """Trains a model in place. If training fails, the model keeps the weights that it had.
+
+    Arguments that `keras.Model.fit` has mean the same, except that `validation_split` takes
+    random rows and `batch_size` defaults to 100.
+
+    Args:
+        x: Arrays, or a `tf.data.Dataset` of batches.
+        optimizer: A name from `tnframe.optimizers.names()`, such an object, or a Keras optimizer.
+        loss: "crossentropy", "mse" or any Keras loss. By default "crossentropy" for a column of
+            class numbers and several outputs, and "mse" otherwise.
+        metrics: Keras metrics. By default accuracy, where the targets are classes.
+        seed: Fixes the order of rows. By default it follows from the model's weights.
+        **options: The optimizer's options, such as `learning_rate`, and Keras's `class_weight`,
+            `initial_epoch`, `validation_freq` and `validation_batch_size`.
+    """
+    keras_options = {name: options.pop(name) for name in _KERAS_OPTIONS if name in options}
+    if isinstance(optimizer, keras.optimizers.Optimizer):
+        optimizer, options = "sgd", {**options, "update": optimizer}
+    method = optimizers.create(optimizer, **options)
+    batch_size = 100 if batch_size is None else batch_size
+    check_size("batch_size", batch_size)
+    check_size("epochs", epochs)
+
+    rows = Rows.of(x, y, sample_weight, steps_per_epoch)
+    first_x, first_y, _ = next(rows.blocks(), (None, None, None))
+    if first_y is None:
+        raise ValueError("The dataset must give at least one batch of (x, y) or (x, y, weights).")
+    objective = Objective.choose(loss, model, preview(model, first_x), first_y)
+    method.check({layer.name: layer.network for layer in network_layers(model)})
+
+    before = model.get_weights()
+    rng = np.random.default_rng(list(digest(before, "float64")) if seed is None else seed)
+    validation = None
+    if validation_data is not None:
+        parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
+        validation = Rows.of(*parts, steps=validation_steps)
+        survey(validation, objective.check, 1, np.random.default_rng(0))
+    elif validation_split:
+        rows, validation = rows.split(validation_split, rng)
+    size = min((sample_rows(layer.basis.shape) for layer in network_layers(model)), default=1)
+    found = survey(rows, objective.check, size, rng)
+    if objective.one_hot:
+        rows = rows.with_targets(objective.convert)
+        validation = validation and validation.with_targets(objective.convert)
+
+    job = Job(
+        rows=rows,
+        validation=validation,
+        loss=objective.loss,
+        recipe_applies=isinstance(objective.loss, Crossentropy) and loss in (None, "crossentropy"),
+        metrics=list(objective.metrics if metrics is None else metrics),
+        epochs=epochs,
+        batch_size=batch_size,
+        steps=found.blocks if rows.streams else math.ceil(found.count / batch_size),
+        shuffle=shuffle,
+        callbacks=[_StopOnDivergence(), *(callbacks or [])],
+        verbose=verbose,
+        rng=rng,
+        keras_options=keras_options,
+    )
+    try:
+        calibrate(model, found.sample)
+        return method.fit(model, job)
+    except Exception:
+        model.set_weights(before)
+        raise
+
+
+class _StopOnDivergence(keras.callbacks.Callback):
+    # Tells optimizers that it need not hear of every batch.
+    tolerates_grouped_steps = True
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, Any]) -> None:
+        if not math.isfinite(logs["loss"]):
+            self._stop("loss")
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
+        if not all(np.isfinite(weight.numpy()).all() for weight in self.model.trainable_weights):
+            self._stop("weights")
+        for name in ("loss", "val_loss"):
+            if not math.isfinite(logs.get(name, 0)):
+                self._stop(name)
+
+    def _stop(self, what: str) -> None:
+        raise DivergenceError(
+            f"Training stopped because the {what} became non-finite (NaN or infinite), and the model "
+            "has its earlier weights again. Lower the learning rate. If it happened at once, the "
+            "outputs have left the range of floats: use the `affine` featurization, whose constant "
+            "component keeps long products near 1, and targets of moderate size."
+        )

@@ -1,0 +1,39 @@
+"""What an optimizer plugin receives."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from tnframe.training.rows import Rows
+
+
+@attrs.frozen(kw_only=True)
+class Job:
+    """Checked data and settings for one call of `tnframe.fit`.
+
+    Attributes:
+        rows: The training rows. `rows.blocks()` gives NumPy arrays and `rows.feed()` Keras batches.
+        validation: Rows for validation, if any.
+        loss: A Keras loss that suits the outputs and the targets.
+        recipe_applies: Whether the caller asked for plain "crossentropy", and so leaves smoothing
+            and dropout to the optimizer.
+        steps: The number of batches in an epoch.
+        rng: The source of all randomness in the run.
+        keras_options: The other arguments for `Model.fit`, such as `class_weight`.
+    """
+
+    rows: Rows
+    validation: Rows | None
+    loss: Any
+    recipe_applies: bool
+    metrics: list[Any]
+    epochs: int
+    batch_size: int
+    steps: int
+    shuffle: bool
+    callbacks: list[Any]
+    verbose: int | str
+    rng: np.random.Generator
+    keras_options: Mapping[str, Any]

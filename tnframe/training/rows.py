@@ -1,0 +1,181 @@
+"""Training data, as arrays or as a batched `tf.data.Dataset`, behind one interface."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import attrs
+import keras
+import numpy as np
+from keras import tree
+
+from tnframe.core.engine.arrays import Array
+from tnframe.layers import backend
+
+
+@attrs.frozen
+class Rows:
+    """Features, targets and perhaps sample weights.
+
+    Attributes:
+        data: `(x, y)` or `(x, y, sample_weight)` of NumPy arrays, or a dataset of such batches.
+        steps: How many batches of a dataset make an epoch, if not all.
+    """
+
+    data: Any
+    steps: int | None = None
+
+    @classmethod
+    def of(cls, x: Any, y: Any = None, sample_weight: Any = None, steps: int | None = None) -> Self:
+        if backend.is_dataset(x):
+            if y is not None or sample_weight is not None:
+                raise ValueError(
+                    "A dataset brings its own targets and weights. Leave out `y` and `sample_weight`."
+                )
+            if steps is None and x.cardinality() == -1:
+                raise ValueError(
+                    "The dataset repeats without end. Give `steps_per_epoch` or `validation_steps`."
+                )
+            return cls(x, steps)
+        if y is None:
+            raise ValueError(
+                "Give arrays `x` and `y`, or a tf.data.Dataset of (x, y) batches. "
+                f"Received `x` of type {type(x).__name__} and no `y`."
+            )
+        if steps is not None:
+            raise ValueError(
+                "A number of steps is for datasets. With arrays, an epoch takes every row."
+            )
+        data = tuple(_arrays(part) for part in (x, y, sample_weight) if part is not None)
+        lengths = [len(array) if array.ndim else 0 for array in tree.flatten(data)]
+        if len(set(lengths)) > 1 or not lengths[0]:
+            raise ValueError(
+                f"Features, targets and weights need equally many rows, at least 1. Received: {lengths}."
+            )
+        return cls(data)
+
+    @property
+    def streams(self) -> bool:
+        return backend.is_dataset(self.data)
+
+    def blocks(self) -> Iterator[tuple[Any, Any, Any]]:
+        """One epoch as `(x, y, sample_weight)` of NumPy arrays. The weights may be None."""
+        source = self.data.as_numpy_iterator() if self.streams else [self.data]
+        for block in itertools.islice(source, self.steps):
+            yield keras.utils.unpack_x_y_sample_weight(block)
+
+    def feed(self, batch_size: int, rng: np.random.Generator | None = None) -> Any:
+        """Batches for Keras's `fit` or `evaluate`. With `rng`, arrays are shuffled each epoch."""
+        if self.streams:
+            return self.data
+        count = len(tree.flatten(self.data)[0])
+        return backend.feed(
+            self.data, lambda: rng.permutation(count) if rng else np.arange(count), batch_size
+        )
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple[Self, Self]:
+        """Sets a random share of the rows aside."""
+        if self.streams:
+            raise ValueError(
+                "`validation_split` needs arrays. With a dataset, give `validation_data`."
+            )
+        order = rng.permutation(len(tree.flatten(self.data)[0]))
+        aside = round(share * len(order))
+        if not 0 < aside < len(order):
+            raise ValueError(
+                f"`validation_split` must leave rows on both sides. Received: {share} of {len(order)}."
+            )
+        return type(self)(take(self.data, order[aside:])), type(self)(
+            take(self.data, order[:aside])
+        )
+
+    def with_targets(self, convert: Callable[[Array], Array]) -> Self:
+        def change(x: Any, y: Any, *weights: Any) -> tuple[Any, ...]:
+            return x, convert(y), *weights
+
+        data = (
+            self.data.map(change)
+            if self.streams
+            else tree.map_structure(np.asarray, change(*self.data))
+        )
+        return attrs.evolve(self, data=data)
+
+
+@attrs.frozen
+class Survey:
+    """What one pass over the rows found.
+
+    Attributes:
+        count: The number of rows.
+        blocks: The number of blocks, which for a dataset are its batches.
+        sample: Features of random rows that have weight.
+    """
+
+    count: int
+    blocks: int
+    sample: Any
+
+
+def survey(
+    rows: Rows, check_targets: Callable[[Any], None], sample_size: int, rng: np.random.Generator
+) -> Survey:
+    """Checks every value, and draws a sample in bounded memory."""
+    count = blocks = 0
+    sample, priorities = None, np.empty(0)
+    for x, y, weights in rows.blocks():
+        for name, part in (("features", x), ("targets", y), ("sample weights", weights)):
+            for array in (array for array in tree.flatten(part) if array is not None):
+                _check_finite(name, array, count)
+        check_targets(y)
+        drawn = rng.random(len(tree.flatten(x)[0]))
+        count, blocks = count + len(drawn), blocks + 1
+        if isinstance(weights, np.ndarray):
+            if weights.min() < 0:
+                raise ValueError(f"Sample weights cannot be negative. Received: {weights.min()}.")
+            drawn[weights.reshape(len(drawn), -1).max(axis=1) == 0] = np.inf
+        # The rows with the lowest random numbers so far are a uniform sample.
+        bar = priorities[-1] if len(priorities) == sample_size else np.inf
+        best = np.argsort(drawn)[: min(sample_size, np.sum(drawn < bar))]
+        if len(best):
+            pooled = (
+                take(x, best)
+                if sample is None
+                else tree.map_structure(lambda *a: np.concatenate(a), sample, take(x, best))
+            )
+            priorities = np.concatenate([priorities, drawn[best]])
+            keep = np.argsort(priorities)[:sample_size]
+            sample, priorities = take(pooled, keep), priorities[keep]
+    if sample is None:
+        raise ValueError("There is nothing to train on: the data is empty, or every weight is 0.")
+    return Survey(count, blocks, sample)
+
+
+def take(arrays: Any, positions: Array) -> Any:
+    return tree.map_structure(lambda array: array[positions], arrays)
+
+
+def _arrays(part: Any) -> Any:
+    """NumPy arrays from an array or nested lists, or from a dict or list of arrays."""
+    if isinstance(part, dict):
+        return {name: _arrays(item) for name, item in part.items()}
+    if isinstance(part, list | tuple) and part and getattr(part[0], "ndim", 0):
+        return tuple(map(_arrays, part))
+    array = np.asarray(part)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"Features and targets must be real numbers. Received an array of {array.dtype}, "
+            f"beginning {array.ravel()[:3].tolist()}. Encode text as integer codes."
+        )
+    return array
+
+
+def _check_finite(name: str, array: Array, first_row: int) -> None:
+    if array.ndim == 0:
+        raise ValueError("A dataset must give batches of rows. Call its `batch` method first.")
+    # The extremes show NaN and infinity without a copy of the array.
+    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
+        place = np.argwhere(~np.isfinite(array))[0]
+        raise ValueError(
+            f"The {name} must be finite, not NaN or infinite, but row {first_row + place[0]} holds "
+            f"{array[tuple(place)]}. Remove or fill such values."
+        )
