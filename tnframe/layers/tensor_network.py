@@ -31,9 +31,9 @@ from tnframe.layers.basis import (
 )
 from tnframe.layers.backend import KERAS, read, require
 from tnframe.layers.contraction import cheapest_program, contraction_of
-from tnframe.layers.dropout import dropout_factors
 from tnframe.layers.encoding import Choice, Encoding
 from tnframe.layers.featurize import LAYER_ARGUMENTS, Featurize
+from tnframe.layers.noise import uniform
 from tnframe.layers.persistence import SavedLayer, current_config, digest
 from tnframe.layers.starts import STARTS, identity_start
 from tnframe.layers.storage import Storage
@@ -167,7 +167,8 @@ class TensorNetwork(SavedLayer):
             )
         kept = ops.ones((1, 1), self.variable_dtype)
         if training and self.dropout:
-            kept = dropout_factors(vectors, self.dropout, self._dropout_seed)
+            draws = uniform(ops.shape(vectors)[1::-1], self.variable_dtype, self._dropout_seed)
+            kept = ops.cast(draws >= self.dropout, self.variable_dtype) / (1 - self.dropout)
         basis, *kernels = map(read, [self.basis, *self.kernels])
         outputs = self._contraction(vectors, basis, kept, kernels, bool(training))
         require(ops.all(ops.isfinite(outputs)), self.range_advice)

@@ -30,6 +30,7 @@ class StochasticGradient(tnframe.Optimizer):
     learning_rate: float = attrs.field(default=3e-3, validator=validators.gt(0))
     label_smoothing: float = attrs.field(default=0.1, validator=_SHARE)
     dropout: float = attrs.field(default=0.05, validator=_SHARE)
+    weight_decay: float = attrs.field(default=0.0, validator=validators.ge(0))
     update: Any = None
 
     def fit(self, model: keras.Model, job: tnframe.Job) -> keras.callbacks.History:
@@ -71,7 +72,7 @@ class StochasticGradient(tnframe.Optimizer):
         )
 
     def _adam(self, rate: Any) -> keras.optimizers.Optimizer:
-        return keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0)
+        return keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0, weight_decay=self.weight_decay or None)
 
 
 def _steps_per_execution(job: tnframe.Job) -> int:

@@ -90,21 +90,17 @@ def reverse_step(xp: Namespace, operands: Sequence[Tensor], cotangent: Tensor) -
         return [arrange(xp, cotangent, operands[0].indices)]
     *others, last = operands
     left = _partials(xp, operands, cotangent.indices, "sum")[-1]
-    to_left = contract_pair(xp, cotangent, last, left.indices)
-    # Going round `left` spares its transposition, where the detour is no larger than it.
-    own, outer = (
-        _without(t.indices, left.indices if t is cotangent else ()) for t in (cotangent, others[-1])
-    )
-    detour = len(others) > 1 and _volume(cotangent, own) <= _volume(
-        others[-1], _among(outer, _without(last.indices, cotangent.indices))
-    )
-    to_last = contract_step(xp, [cotangent, *(others if detour else [left])], last.indices)
-    import os
-
-    res = [*reverse_step(xp, others, to_left), to_last.array]
-    if detour and os.environ.get("VC") and _volume(others[0], others[0].indices[1:-1]) < 9:
-        res[-2] = contract_step(xp, [cotangent, *others[:-1], last], others[-1].indices).array
-    return res
+    to_others = reverse_step(xp, others, contract_pair(xp, cotangent, last, left.indices))
+    own = _without(cotangent.indices, left.indices)
+    final = _without(others[-1].indices, cotangent.indices)
+    if len(others) == 1 or _volume(cotangent, own) > _volume(others[-1], final):
+        return [*to_others, contract_pair(xp, cotangent, left, last.indices).array]
+    # The cotangent can stand in for the last vector at no extra size, so that one outer product
+    # serves two GEMMs and none is transposed. A compiler drops the results that are not used.
+    spread = [cotangent, *others[:-1]]
+    if math.prod(_volume(t, _without(t.indices, cotangent.indices)) for t in others[:-1]) <= _TINY:
+        to_others[-1] = contract_step(xp, [*spread, last], others[-1].indices).array
+    return [*to_others, contract_step(xp, [*spread, others[-1]], last.indices).array]
 
 
 def _partials(
