@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import math
 import os
 import numpy as np
+import scipy.special
 
 from tnframe.core.engine.arrays import NUMPY, Array, Namespace
 from tnframe.core.network.graph import Network
@@ -78,11 +79,14 @@ def _fit_constants(vectors: Array, declared: Array) -> Array:
         moments + ridge * np.eye(sample.shape[2]), sample.mean(axis=0)[..., None]
     )[..., 0]
     fitted[~fitted.any(axis=1), 0] = 1
-    # What has to stay near 1 is the product over sites, so each site's geometric mean is 1.
     levels = np.abs(np.einsum("nsd,sd->ns", sample, fitted))
     logs = np.log(levels, out=np.zeros_like(levels), where=levels > 0)
+    # The product over sites varies widely, and its large values would swamp the loss. So each site
+    # gets a geometric mean of 1, and then an equal share of what makes the mean product 1.
+    typical = logs.mean(axis=0)
+    excess = scipy.special.logsumexp((logs - typical).sum(axis=1), b=1 / len(logs))
     constants = declared.copy()
-    constants[inexact] = fitted / np.exp(logs.mean(axis=0))[:, None]
+    constants[inexact] = fitted / np.exp(typical + excess / len(typical))[:, None]
     return constants
 
 

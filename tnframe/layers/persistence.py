@@ -12,6 +12,10 @@ from tnframe.core.engine.arrays import Array
 FORMAT_VERSION = 1
 
 
+class FormatError(ValueError):
+    """A file is in a format that this version cannot read."""
+
+
 class SavedLayer(keras.layers.Layer):
     """A layer whose saved form carries a version, and a made-up input with its output.
 
@@ -53,7 +57,7 @@ def current_config(config: Mapping[str, Any]) -> dict[str, Any]:
     config = dict(config)
     version = config.pop("format_version", None)
     if version != FORMAT_VERSION:
-        raise ValueError(
+        raise FormatError(
             f"This tnframe reads models of format {FORMAT_VERSION}, and the file has format "
             f"{version}. Update tnframe."
         )

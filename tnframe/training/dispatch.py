@@ -18,7 +18,7 @@ from tnframe.training.job import Job
 from tnframe.training.objective import Objective
 from tnframe.training.rows import Rows, survey
 
-_KERAS_OPTIONS = ("class_weight", "initial_epoch", "validation_freq", "validation_batch_size")
+_KERAS_OPTIONS = ("class_weight", "initial_epoch", "validation_freq")
 
 
 class DivergenceError(FloatingPointError, ValueError):
@@ -39,6 +39,7 @@ def fit(
     validation_split: float = 0.0,
     steps_per_epoch: int | None = None,
     validation_steps: int | None = None,
+    validation_batch_size: int | None = None,
     metrics: Sequence[Any] | None = None,
     callbacks: Sequence[keras.callbacks.Callback] | None = None,
     shuffle: bool = True,
@@ -59,7 +60,7 @@ def fit(
         metrics: Keras metrics. By default accuracy, where the targets are classes.
         seed: Fixes the order of rows. By default it follows from the model's weights.
         **options: The optimizer's options, such as `learning_rate`, and Keras's `class_weight`,
-            `initial_epoch`, `validation_freq` and `validation_batch_size`.
+            `initial_epoch` and `validation_freq`.
     """
     keras_options = {name: options.pop(name) for name in _KERAS_OPTIONS if name in options}
     if isinstance(optimizer, keras.optimizers.Optimizer):
@@ -99,6 +100,7 @@ def fit(
         metrics=list(objective.metrics if metrics is None else metrics),
         epochs=epochs,
         batch_size=batch_size,
+        validation_batch_size=validation_batch_size or batch_size,
         steps=found.blocks if rows.streams else math.ceil(found.count / batch_size),
         shuffle=shuffle,
         callbacks=[_StopOnDivergence(), *(callbacks or [])],

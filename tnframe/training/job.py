@@ -31,6 +31,7 @@ class Job:
     metrics: list[Any]
     epochs: int
     batch_size: int
+    validation_batch_size: int
     steps: int
     shuffle: bool
     callbacks: list[Any]

@@ -125,7 +125,7 @@ def survey(
     for x, y, weights in rows.blocks():
         for name, part in (("features", x), ("targets", y), ("sample weights", weights)):
             for array in (array for array in tree.flatten(part) if array is not None):
-                _check_finite(name, array, count)
+                check_finite(name, array, count)
         check_targets(y)
         drawn = rng.random(len(tree.flatten(x)[0]))
         count, blocks = count + len(drawn), blocks + 1
@@ -169,7 +169,7 @@ def _arrays(part: Any) -> Any:
     return array
 
 
-def _check_finite(name: str, array: Array, first_row: int) -> None:
+def check_finite(name: str, array: Array, first_row: int = 0) -> None:
     if array.ndim == 0:
         raise ValueError("A dataset must give batches of rows. Call its `batch` method first.")
     # The extremes show NaN and infinity without a copy of the array.

@@ -49,7 +49,8 @@ class StochasticGradient(tnframe.Optimizer):
                     job.rows.feed(job.batch_size, job.rng if job.shuffle else None),
                     epochs=job.epochs,
                     steps_per_epoch=job.rows.steps,
-                    validation_data=job.validation and job.validation.feed(job.batch_size),
+                    validation_data=job.validation
+                    and job.validation.feed(job.validation_batch_size),
                     validation_steps=job.validation and job.validation.steps,
                     callbacks=job.callbacks,
                     shuffle=False,
@@ -59,6 +60,8 @@ class StochasticGradient(tnframe.Optimizer):
         finally:
             # The schedule has reached 0, and a plain `model.fit` should still be able to go on.
             rest = self.update or self._adam(self.learning_rate / 10)
+            if not rest.built:
+                rest.build(model.trainable_variables)
             model.compile(optimizer=rest, loss=job.loss, metrics=job.metrics)
 
     def _schedule(self, job: tnframe.Job) -> Any:
@@ -72,7 +75,9 @@ class StochasticGradient(tnframe.Optimizer):
         )
 
     def _adam(self, rate: Any) -> keras.optimizers.Optimizer:
-        return keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0, weight_decay=self.weight_decay or None)
+        return keras.optimizers.Adam(
+            rate, beta_2=0.99, global_clipnorm=1.0, weight_decay=self.weight_decay or None
+        )
 
 
 def _steps_per_execution(job: tnframe.Job) -> int:

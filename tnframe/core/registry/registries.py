@@ -26,13 +26,18 @@ class Registry(Generic[Plugin]):
         installed = [offer for offer in installed_offers() if offer.component.kind == self.kind]
         return installed + list(self._registered.values())
 
-    def names(self) -> list[str]:
-        """Every name that `create` takes. One that two packages claim comes as `package/name`."""
+    def by_name(self) -> dict[str, Offer]:
+        """What each name stands for. One that two packages claim comes as `package/name`."""
         claims = Counter(offer.component.name for offer in self.offers())
-        return sorted(
-            offer.component.name if claims[offer.component.name] == 1 else offer.full_name
+        named = {
+            offer.component.name if claims[offer.component.name] == 1 else offer.full_name: offer
             for offer in self.offers()
-        )
+        }
+        return dict(sorted(named.items()))
+
+    def names(self) -> list[str]:
+        """Every name that `create` takes."""
+        return list(self.by_name())
 
     def register(self, name: str, cls: type[Plugin], summary: str = "") -> None:
         """Offers a class from a script or notebook. Registering a name again replaces it."""

@@ -1,0 +1,3 @@
+from tnframe.cli import main
+
+main()

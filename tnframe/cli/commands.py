@@ -1,0 +1,133 @@
+"""The commands and their options. Each imports its work when it runs, so that help is instant."""
+
+import importlib.metadata
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import tnframe
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Data = Annotated[
+    str,
+    Argument(metavar="DATA", help="`digits`, an .npz file, or a folder of IDX files or of images."),
+]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A .keras file.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Count = int | None
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tnframe {importlib.metadata.version('tnframe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Machine learning with tensor networks."""
+
+
+@app.command()
+def train(
+    data: Data,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Save to this .keras file.")
+    ] = None,
+    architecture: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "ttn",
+    featurization: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "affine",
+    optimizer: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "sgd",
+    size: Annotated[Count, Option(min=1, help="Resize images to this side.")] = None,
+    crop: Annotated[Count, Option(min=1, help="First keep a central square of this side.")] = None,
+    bond_dim: Annotated[Count, Option(min=1, help="The size of every bond.")] = None,
+    epochs: Annotated[Count, Option(min=1, help="Passes over the training rows.")] = None,
+    batch_size: Annotated[Count, Option(min=1, help="Rows for each step.")] = None,
+    jitter: Annotated[
+        float | None, Option(min=0, max=1, help="Shift training images by up to this many pixels.")
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None, Option(help="By default, from the targets.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of a plugin.")
+    ] = None,
+    seed: Annotated[
+        int, Option(min=0, max=2**31 - 1, help="Fixes the split and the training.")
+    ] = 0,
+    as_json: Json = False,
+) -> None:
+    """Train a model, and print its score on the test rows.
+
+    Sizes that you leave out are chosen from the training rows.
+    """
+    from tnframe.cli.request import Request, assign_settings
+
+    plugins = assign_settings(architecture, featurization, optimizer, settings or [])
+    request = Request(*plugins, size, crop, bond_dim, epochs, batch_size, jitter, task, seed)
+
+    from tnframe.cli import training
+
+    _report(training.train(data, output, request), as_json)
+
+
+@app.command()
+def predict(model: Model, data: Data) -> None:
+    """Print a prediction for each row as CSV. Data with a split gives its test rows."""
+    from tnframe.cli import scoring
+
+    scoring.write_predictions(model, data)
+
+
+@app.command()
+def evaluate(model: Model, data: Data, as_json: Json = False) -> None:
+    """Print a model's score on the test rows, or on all rows of new data that has no split."""
+    from tnframe.cli import scoring
+
+    _report(scoring.evaluate(model, data), as_json)
+
+
+@app.command()
+def plugins(as_json: Json = False) -> None:
+    """List the installed architectures, featurizations, optimizers and analyses."""
+    listing = {
+        title: [
+            {
+                "name": name,
+                "package": o.package,
+                "version": o.version,
+                "summary": o.component.summary,
+            }
+            for name, o in getattr(tnframe, title).by_name().items()
+        ]
+        for title in ("architectures", "featurizations", "optimizers", "analyses")
+    }
+    if as_json:
+        print(json.dumps(listing))
+        return
+    for title, entries in listing.items():
+        print(title if entries else f"{title}: none")
+        for entry in entries:
+            print("  {name:<13} {summary}  ({package} {version})".format(**entry))
+
+
+def _report(result: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+    elif "test_accuracy" in result:
+        print(f"Test accuracy: {result['test_accuracy']:.2%} on {result['test_rows']:,} rows")
+    elif "test_r2" in result:
+        print(f"Test R²: {result['test_r2']:.4f} on {result['test_rows']:,} rows")

@@ -1,0 +1,69 @@
+"""What a user asked `tnframe train` for."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+import tnframe
+
+
+@attrs.frozen
+class Choice:
+    """A plugin's name and the options that the user gave it."""
+
+    name: str
+    options: dict[str, Any]
+
+
+@attrs.frozen
+class Request:
+    """The command's options. None leaves the choice to the defaults."""
+
+    architecture: Choice
+    featurization: Choice
+    optimizer: Choice
+    size: int | None
+    crop: int | None
+    bond_dim: int | None
+    epochs: int | None
+    batch_size: int | None
+    jitter: float | None
+    task: str | None
+    seed: int
+
+
+def assign_settings(
+    architecture: str, featurization: str, optimizer: str, settings: Sequence[str]
+) -> tuple[Choice, Choice, Choice]:
+    """Gives each `KEY=VALUE` or `KIND.KEY=VALUE` to the plugin that has such an option."""
+    choices = Choice(architecture, {}), Choice(featurization, {}), Choice(optimizer, {})
+    registries: list[Any] = [tnframe.architectures, tnframe.featurizations, tnframe.optimizers]
+    known = {
+        f"{registry.kind}.{option}": (choice, option)
+        for registry, choice in zip(registries, choices, strict=True)
+        for option in registry.options(choice.name)
+    }
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        key = key.strip().replace("-", "_")
+        matches = [full for full, (_, option) in known.items() if key in (full, option)]
+        if not equals or len(matches) != 1:
+            raise ValueError(
+                f"--set takes KEY=VALUE, where KEY names one option. Received: {setting!r}. "
+                f"Choose from: {', '.join(matches or known)}."
+            )
+        choice, option = known[matches[0]]
+        choice.options[option] = _value(text.strip())
+    for registry, choice in zip(registries, choices, strict=True):
+        registry.create(choice.name, **choice.options)
+    return choices
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or else the text itself."""
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
+        return text

@@ -1,0 +1,102 @@
+"""`tnframe train`."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import typer
+
+import tnframe
+from tnframe import data
+from tnframe.cli import scoring
+from tnframe.cli.design import design
+from tnframe.cli.interruption import StopOnSignal, spare_name
+from tnframe.cli.progress import ShowProgress, progress_bar, say
+from tnframe.cli.request import Request
+from tnframe.cli.targets import Targets, label_names
+from tnframe.layers.saving import check_destination
+from tnframe.training.rows import check_finite
+
+
+def train(source: str, output: Path | None, request: Request) -> dict[str, Any]:
+    started = time.monotonic()
+    if output:
+        check_destination(output)
+    dataset = data.read(source)
+    examples, test = dataset.split(request.seed)
+    x = examples.features()
+    check_finite("features", x)
+    if not test.are_files:
+        test.features(x.shape[1:])
+    targets = _targets_of(examples, request.task)
+    rows = data.Examples(x, targets.encode(examples.y))
+
+    keras.utils.set_random_seed(request.seed)
+    plan = design(rows, targets, request)
+    fitted, validation = rows.split(plan.validation_rows, request.seed)
+    (network,) = tnframe.network_layers(plan.learner)
+    say(
+        f"Training {request.architecture.name} with {network.network.parameter_count:,} parameters "
+        f"on {len(fitted):,} rows, with {len(validation):,} for validation."
+    )
+    best = keras.callbacks.EarlyStopping(patience=plan.epochs, restore_best_weights=True)
+    with StopOnSignal() as stop:
+        with progress_bar() as bar:
+            history = tnframe.fit(
+                plan.learner,
+                *plan.prepare(fitted),
+                validation_data=plan.prepare(validation),
+                optimizer=plan.optimizer,
+                loss="mse" if targets.classes is None else "crossentropy",
+                epochs=plan.epochs,
+                batch_size=plan.batch_size,
+                callbacks=[ShowProgress(bar, plan.epochs), stop, best],
+                verbose=0,
+                seed=request.seed,
+            )
+        notes = {
+            "classes": targets.classes,
+            "range": [float(x.min()), float(x.max()), bool(np.array_equal(x, np.floor(x)))],
+            "seed": request.seed,
+            "rows": len(examples) + len(test),
+            "training_rows": scoring.fingerprint(x),
+            "history": history.history,
+        }
+        model = plan.whole_model(notes)
+        path = spare_name(output) if stop.received else output
+        if path:
+            tnframe.save_model(model, path)
+    say(
+        f"Saved the model as {path}"
+        if path
+        else "The model is not saved. To keep it, give -o FILE.keras"
+    )
+    if stop.received:
+        raise typer.Exit(128 + stop.received)
+
+    # The test rows' values are first read here, when the model is final.
+    return {
+        **({} if test.y is None else scoring.score(model, test)),
+        "validation_accuracy": history.history.get("val_accuracy", [None] * plan.epochs)[
+            best.best_epoch
+        ],
+        "training_rows": len(fitted),
+        "architecture": request.architecture.name,
+        "parameters": network.network.parameter_count,
+        "epochs": plan.epochs,
+        "best_epoch": best.best_epoch + 1,
+        "seconds": round(time.monotonic() - started, 1),
+        "model": path and str(path),
+    }
+
+
+def _targets_of(examples: data.Examples, task: str | None) -> Targets:
+    assert examples.y is not None
+    if task == "regression" or (task is None and not examples.has_classes):
+        return Targets(None)
+    classes = label_names(np.unique(examples.y)).tolist()
+    if len(classes) < 2:
+        raise ValueError(f"Classification needs two classes or more. The data has only {classes}.")
+    return Targets(classes)

@@ -1,0 +1,6 @@
+"""Readers of users' data, and seeded splits."""
+
+from tnframe.data.examples import Dataset, Examples
+from tnframe.data.sources import read
+
+__all__ = ["Dataset", "Examples", "read"]
