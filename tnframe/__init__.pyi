@@ -24,7 +24,8 @@ from .core.registry.registries import (
     optimizers,
 )
 from .layers.saving import load_model, save_model
-from .layers.calibration import calibrate, network_layers
+from .layers.calibration import calibrate
+from .layers.inspection import network_layers
 from .training.dispatch import fit
 from .training.job import Job
 

@@ -18,7 +18,7 @@ def analyze(analysis: str | Analysis, /, **arguments: Any) -> Any:
     method = analyses.create(analysis, **options)
     if "model" in arguments:
         # Analyses of data or of sizes alone should not wait for Keras.
-        from tnframe.layers.calibration import network_layers
+        from tnframe.layers.inspection import network_layers
 
         method.check({layer.name: layer.network for layer in network_layers(arguments["model"])})
     return method.run(**arguments)

@@ -6,15 +6,13 @@ It runs in a process of its own, so that PyTorch and TensorFlow never share a th
 import itertools
 import json
 import math
-import statistics
 import sys
-import time
 import warnings
 
 import tensorkrowch as tk
 import torch
 
-UNITS = 10
+from tests.benchmarks.timing import UNITS, median_ms
 
 
 def build(architecture, features, bond, dim):
@@ -38,16 +36,6 @@ def build(architecture, features, bond, dim):
 def settings(*flags):
     for values in itertools.product([True, False], repeat=len(flags)):
         yield dict(zip(flags, values, strict=True))
-
-
-def median_ms(action, seconds, repeats):
-    action()
-    times, end = [], time.perf_counter() + seconds
-    while len(times) < repeats or time.perf_counter() < end:
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
 
 
 def actions(architecture, features, bond, batch, dim, memory, flags):

@@ -7,12 +7,8 @@ import keras
 import numpy as np
 
 from tnframe.core.engine.arrays import Array
+from tnframe.layers.inspection import network_layers
 from tnframe.layers.tensor_network import INTERCEPT, TensorNetwork
-
-
-def network_layers(model: keras.layers.Layer) -> list[TensorNetwork]:
-    """Every `TensorNetwork` layer in a model, at any depth."""
-    return [layer for layer in model._flatten_layers() if isinstance(layer, TensorNetwork)]
 
 
 def calibrate(model: keras.Model, x: Any) -> None:

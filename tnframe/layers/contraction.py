@@ -15,7 +15,7 @@ from tnframe.core.network.graph import Network
 from tnframe.core.network.planner import plan_contraction
 from tnframe.core.network.rewrites import attach_data, pad_evenly
 from tnframe.layers.backend import KERAS, compiled, float_info, with_gradient
-from tnframe.layers.storage import Storage
+from tnframe.layers.storage import Storage, pieces
 
 # Starting and compiling a stage is worth about this much arithmetic.
 _FLOPS_PER_STAGE = 1e7
@@ -109,10 +109,10 @@ class Contraction:
         flat = [ops.reshape(array, (-1,)) for stack, array in stacks if not self._holds_data(stack)]
         if self._places is None:
             return flat
-        ends = np.cumsum(self._storage.lengths).tolist()
+        lengths = self._storage.lengths
         places = np.concatenate([table.ravel() for table in self._places])
-        sums = ops.segment_sum(ops.concatenate(flat), places, num_segments=ends[-1] + 1)
-        return list(ops.split(sums[1:], ends[:-1]))
+        sums = ops.segment_sum(ops.concatenate(flat), places, num_segments=sum(lengths) + 1)
+        return pieces(sums[1:], lengths)
 
     def _stack_cores(self, variables: Sequence[Array]) -> list[Array]:
         if self._places is None:

@@ -4,9 +4,10 @@ Keras optimizers pay for each variable, so like cores share one, laid out as the
 them. The layout is saved with the model: it must outlive any change to the planner.
 """
 
+import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 import attrs
@@ -15,6 +16,12 @@ import numpy as np
 from tnframe.core.engine.arrays import NUMPY, Array, Namespace
 from tnframe.core.engine.lowering import Stack
 from tnframe.core.network.graph import Network
+
+
+def pieces(flat: Array, lengths: Iterable[int]) -> list[Array]:
+    """Cuts a flat array into consecutive parts."""
+    ends = itertools.accumulate(lengths, initial=0)
+    return [flat[start:stop] for start, stop in itertools.pairwise(ends)]
 
 
 @attrs.frozen
@@ -58,8 +65,7 @@ class Storage:
         cores = {}
         for stack, variable in zip(self.stacks, variables, strict=True):
             shapes = list(self._core_shapes(stack, self.network.sizes))
-            ends = np.cumsum([math.prod(shape) for shape in shapes])[:-1].tolist()
-            parts = xp.split(variable, ends, 0)
+            parts = pieces(variable, map(math.prod, shapes))
             for node, axes, shape, part in zip(stack.nodes, stack.axes, shapes, parts, strict=True):
                 cores[node] = xp.transpose(xp.reshape(part, shape), np.argsort(axes).tolist())
         return [cores[owner] for owner in self.network.owners]
@@ -72,8 +78,8 @@ class Storage:
         shapes = [self.shape(stack, sizes) for stack in stacks]
         if (self.stacks, self.lengths) == (tuple(stacks), list(map(math.prod, shapes))):
             return None
-        ends = np.cumsum(self.lengths)
-        cores = self.unpack(NUMPY, np.split(np.arange(1, ends[-1] + 1, dtype="int32"), ends[:-1]))
+        numbers = np.arange(1, sum(self.lengths) + 1, dtype="int32")
+        cores = self.unpack(NUMPY, pieces(numbers, self.lengths))
         tables = [np.zeros(shape, "int32") for shape in shapes]
         for table, stack in zip(tables, stacks, strict=True):
             for row, node, axes in zip(table, stack.nodes, stack.axes, strict=True):

@@ -11,7 +11,8 @@ import numpy as np
 from tnframe.core.registry.contracts import Optimizer, check_size
 from tnframe.core.registry.registries import optimizers
 from tnframe.layers.basis import sample_rows
-from tnframe.layers.calibration import calibrate, network_layers, preview
+from tnframe.layers.calibration import calibrate, preview
+from tnframe.layers.inspection import network_layers, suits_xla
 from tnframe.layers.losses import Crossentropy
 from tnframe.layers.persistence import digest
 from tnframe.training.job import Job
@@ -106,6 +107,7 @@ def fit(
         callbacks=[_StopOnDivergence(), *(callbacks or [])],
         verbose=verbose,
         rng=rng,
+        jit_compile=suits_xla(model) or "auto",
         keras_options=keras_options,
     )
     try:

@@ -21,6 +21,7 @@ class Job:
             and dropout to the optimizer.
         steps: The number of batches in an epoch.
         rng: The source of all randomness in the run.
+        jit_compile: What to give `Model.compile` for the fastest steps.
         keras_options: The other arguments for `Model.fit`, such as `class_weight`.
     """
 
@@ -37,4 +38,5 @@ class Job:
     callbacks: list[Any]
     verbose: int | str
     rng: np.random.Generator
+    jit_compile: bool | str
     keras_options: Mapping[str, Any]

@@ -35,12 +35,11 @@ class StochasticGradient(tnframe.Optimizer):
 
     def fit(self, model: keras.Model, job: tnframe.Job) -> keras.callbacks.History:
         loss = tnframe.layers.Crossentropy(self.label_smoothing) if job.recipe_applies else job.loss
-        distributed = getattr(model, "_distribute_strategy", None) is not None
         model.compile(
             optimizer=self.update or self._adam(self._schedule(job)),
             loss=loss,
             metrics=job.metrics,
-            jit_compile=not distributed and all(layer.supports_jit for layer in model.layers),
+            jit_compile=job.jit_compile,
             steps_per_execution=_steps_per_execution(job),
         )
         try:

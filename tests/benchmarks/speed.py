@@ -1,0 +1,44 @@
+"""Prints a table of step times beside tensorkrowch. Run it on an idle machine.
+
+Shapes are arguments such as `mps,784,20,128,2`: architecture, features, bond, batch and d.
+"""
+
+import subprocess
+import sys
+
+from tests.benchmarks.timing import in_own_process, median_ms, print_row
+
+SHAPES = [
+    *("mps,784,20,128,2", "mps,196,64,256,2", "mps,64,20,64,2", "tr,64,20,64,2", "ttn,64,20,64,2"),
+    *("mps,101,7,64,2", "mps,333,33,100,3", "mps,2000,20,128,2"),
+    *("tr,101,7,64,3", "tr,333,33,64,2", "ttn,101,33,64,3", "ttn,2000,7,128,2"),
+]
+
+
+def compare(shape):
+    architecture, features, *sizes = shape.split(",")
+    ours = in_own_process("tests.benchmarks.ours", architecture, features, *sizes)
+    if architecture == "ttn":
+        # The peer's tree has whole levels only, so it gets the power of two below: less work.
+        features = 1 << int(features).bit_length() - 1
+    peer = in_own_process("tests.benchmarks.peer", architecture, features, *sizes)
+    cells = [
+        f"{ours[task]:.2f} / {peer[task]['ms']:.2f} = **{peer[task]['ms'] / ours[task]:.1f}x**"
+        for task in ("train", "infer")
+    ]
+    print_row(
+        shape.replace(",", ", "),
+        *cells,
+        *(f"{ours[key]:.1f}" for key in ("plain", "start", "memory")),
+    )
+
+
+if __name__ == "__main__":
+    print_row("Shape", "Training, ms", "Inference, ms", "Plain `fit`, ms", "Start, s", "Peak, GB")
+    print_row(*["---"] * 6)
+    for shape in sys.argv[1:] or SHAPES:
+        compare(shape)
+    for argument in ("--help", "plugins"):
+        command = [sys.executable, "-m", "tnframe", argument]
+        ms = median_ms(lambda command=command: subprocess.check_output(command), 1, 5)
+        print(f"tnframe {argument}: {ms / 1000:.2f} s")

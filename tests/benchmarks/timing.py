@@ -1,0 +1,33 @@
+"""What both sides of a comparison share."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+
+UNITS = 10
+
+
+def median_ms(action, seconds, repeats):
+    """After one call to warm up, calls for at least so long and so often."""
+    action()
+    times, end = [], time.perf_counter() + seconds
+    while len(times) < repeats or time.perf_counter() < end:
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def in_own_process(module, *arguments):
+    """The JSON that a module prints."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,139 @@
+import csv
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+
+import tnframe
+from tests.models import toy_rows
+from tnframe.cli import main
+
+COMMAND = [sys.executable, "-m", "tnframe"]
+SMALL = ["--architecture", "mps", "--bond-dim", "4"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, and returns its standard output. A failure exits."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.formatwarning", None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tnframe", *arguments])
+        try:
+            main()
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        return capsys.readouterr().out
+
+    return run
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_digits_with_no_options(run):
+    trained = json.loads(run("train", "digits", "-o", "m.keras", "--json"))
+    assert trained["test_accuracy"] >= 0.975
+    scored = json.loads(run("evaluate", "m.keras", "digits", "--json"))
+    assert scored == {"test_accuracy": trained["test_accuracy"], "test_rows": 360}
+
+    digits = load_digits()
+    predicted = [int(row["prediction"]) for row in table(run("predict", "m.keras", "digits"))]
+    assert np.mean(predicted == digits.target) > 0.99
+    assert np.argmax(tnframe.load_model("m.keras")(digits.images), axis=1).tolist() == predicted
+
+    for arrays, message in [
+        ({"x": digits.images / 16}, "units of the training data"),
+        ({"x": digits.images[:, 1:]}, r"rows of shape \(8, 8\)"),
+        ({"x": digits.images * np.nan}, "row 0 holds nan"),
+        ({"x": digits.data[:9], "y": digits.target[:9] + 2}, "label '10' is out of range"),
+    ]:
+        np.savez("other.npz", **{"y": digits.target} | arrays)
+        with pytest.raises(SystemExit, match=message):
+            run("evaluate", "m.keras", "other.npz")
+
+
+def test_test_rows_influence_nothing(run, rng):
+    digits = load_digits()
+    x, y, weights = digits.images, digits.target, []
+    for x_test, y_test in [(x[300:400], y[300:400]), (rng.normal(0, 20, (50, 8, 8)), y[:50] * 0)]:
+        np.savez("d.npz", x_train=x[:300], y_train=y[:300], x_test=x_test, y_test=y_test)
+        run(
+            "train", "d.npz", *SMALL, "--size", "4", "--crop", "6", "--epochs", "3", "-o", "m.keras"
+        )
+        weights.append(tnframe.load_model("m.keras").get_weights())
+    np.testing.assert_equal(*weights)
+    assert len(table(run("predict", "m.keras", "d.npz"))) == 50
+
+
+def test_colour_images_keep_their_class_names(run, tmp_path, rng):
+    names = ["=1+1", "blé, dur"]
+    for channel, name in enumerate(names):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        for number in range(25):
+            pixels = rng.integers(100, size=(9 + number % 2, 12, 3), dtype="uint8")
+            pixels[..., channel] += 120
+            Image.fromarray(pixels).save(tmp_path / "photos" / name / f"{number}.png")
+    assert "100.00% on 10 rows" in run("train", "photos", *SMALL, "--size", "3", "-o", "m.keras")
+    rows = table(run("predict", "m.keras", "photos"))
+    assert [row["prediction"] for row in rows] == ["'=1+1"] * 25 + ["blé, dur"] * 25
+    assert table(run("predict", "m.keras", rows[-1]["file"])) == rows[-1:]
+
+
+def test_regression_in_the_targets_own_units(run):
+    x, _ = toy_rows(500)
+    y = 5000 + 300 * x[:, 0] * x[:, 1]
+    np.savez("d.npz", x=x * [1, 1000, 1, 1, 0.001, 1], y=y)
+    result = run("train", "d.npz", *SMALL, "--set", "learning_rate=0.02", "-o", "m.keras", "--json")
+    assert json.loads(result)["test_r2"] > 0.98
+    predicted = [float(row["prediction"]) for row in table(run("predict", "m.keras", "d.npz"))]
+    assert np.abs(predicted - y).mean() < 10
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train absent.npz", "absent.npz does not exist"),
+        ("train digits -o absent/m.keras", "folder for absent/m.keras does not exist"),
+        ("train digits -o m.h5", "must end in .keras"),
+        ("train digits --architecture tree", "Unknown architecture 'tree'"),
+        ("train digits --set bond=3", "architecture.bond_dim"),
+        ("train digits --crop 20", "^Error: `crop` cannot exceed the images, which are 8 by 8"),
+        ("train digits --bond-dim 3000", "GB of memory"),
+        ("predict absent.keras digits", "absent.keras"),
+    ],
+)
+def test_bad_input_gets_a_message(run, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        run(*arguments.split())
+
+
+@pytest.mark.parametrize("arguments", ["--help", "plugins", "train --help"])
+def test_quick_commands_import_no_numerics(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "tnframe", *arguments.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "ttn" in done.stdout or "train" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_the_best_model_and_the_earlier_file(number, tmp_path):
+    (tmp_path / "m.keras").write_text("earlier")
+    command = [*COMMAND, "train", "digits", *SMALL, "--epochs", "100000", "-o", "m.keras"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Epoch"))
+        process.send_signal(number)
+        rest = process.stderr.read()
+    assert (process.returncode, "Traceback" in rest) == (128 + number, False)
+    assert (tmp_path / "m.keras").read_text() == "earlier"
+    assert tnframe.load_model(tmp_path / "m.interrupted.keras").output_shape == (None, 10)

@@ -1,0 +1,41 @@
+"""Runs the manual's Python: each page's blocks in order, and each example."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import tnframe
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(autouse=True)
+def _apart(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for registry in (tnframe.architectures, tnframe.featurizations):
+        monkeypatch.setattr(registry, "_registered", {})
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def test_code_on_a_page_runs(page):
+    exec(compile("\n".join(blocks(page)), str(page), "exec"), {"__name__": __name__})
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda path: path.name
+)
+def test_an_example_learns(path):
+    assert runpy.run_path(str(path))["score"] > 0.9
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,35 @@
+"""Questions about the layers of a model."""
+
+import keras
+from keras import layers
+
+from tnframe.layers.tensor_network import TensorNetwork
+
+_FAST_UNDER_XLA = (
+    *(keras.Sequential, keras.Function, layers.InputLayer, layers.Identity, layers.Dense),
+    *(layers.Activation, layers.Softmax, layers.Rescaling, layers.Normalization),
+    *(
+        layers.Reshape,
+        layers.Flatten,
+        layers.Permute,
+        layers.Add,
+        layers.Average,
+        layers.Concatenate,
+    ),
+)
+
+
+def network_layers(model: keras.layers.Layer) -> list[TensorNetwork]:
+    """Every `TensorNetwork` layer in a model, at any depth."""
+    return [layer for layer in model._flatten_layers() if isinstance(layer, TensorNetwork)]
+
+
+def suits_xla(model: keras.Model) -> bool:
+    """Whether a whole training step is known to be faster as one XLA program.
+
+    It is not with just any layer: on a CPU, a small convolution then trains 100 times slower.
+    """
+    return getattr(model, "_distribute_strategy", None) is None and all(
+        isinstance(layer, _FAST_UNDER_XLA) or type(layer).__module__.startswith("tnframe.")
+        for layer in model._flatten_layers()
+    )
