@@ -23,13 +23,14 @@ from .core.registry.registries import (
     featurizations,
     optimizers,
 )
-from .layers.saving import load_model, save_model
 from .layers.calibration import calibrate
 from .layers.inspection import network_layers
+from .layers.saving import load_model, save_model
 from .training.dispatch import fit
 from .training.job import Job
 
 __all__ = [
+    "TREE",
     "Analysis",
     "Architecture",
     "Array",
@@ -43,7 +44,6 @@ __all__ = [
     "PluginError",
     "Requirement",
     "Sites",
-    "TREE",
     "Wiring",
     "analyses",
     "analyze",

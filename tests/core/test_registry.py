@@ -34,7 +34,7 @@ def install(tmp_path, monkeypatch):
 def test_a_broken_plugin_harms_no_other(install):
     install("broken_plugin", "raise RuntimeError('boom')")
     install("sound_plugin", PLUGIN.format(name="loop"))
-    with pytest.warns(UserWarning, match="broken_plugin.*boom"):
+    with pytest.warns(UserWarning, match=r"broken_plugin.*boom"):
         assert {"loop", "mps"} <= set(tnframe.architectures.names())
 
 
@@ -47,9 +47,9 @@ def test_a_name_claimed_twice_needs_its_package(install):
 
 
 def test_unknown_names_and_options_get_a_hint():
-    with pytest.raises(ValueError, match="Unknown architecture 'tnn'. Did you mean 'ttn'"):
+    with pytest.raises(ValueError, match=r"Unknown architecture 'tnn'. Did you mean 'ttn'"):
         tnframe.architectures.create("tnn")
-    with pytest.raises(ValueError, match="no option 'bond'.*bond_dim"):
+    with pytest.raises(ValueError, match=r"no option 'bond'.*bond_dim"):
         tnframe.architectures.create("ttn", bond=3)
 
 

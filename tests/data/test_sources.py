@@ -139,5 +139,5 @@ def test_a_class_may_be_called_train(tmp_path):
 
 def test_a_damaged_image_is_named(tmp_path):
     (tmp_path / "broken.png").write_text("no image")
-    with pytest.raises(ValueError, match="broken.png"):
+    with pytest.raises(ValueError, match=r"broken.png"):
         data.read(tmp_path).rows.features()

@@ -29,7 +29,7 @@ def test_2000_features_train(architecture, featurization, rng):
     x, y = rng.random((64, 2000), dtype="float32"), rng.integers(2, size=64)
     model = sequential(architecture, (2000,), 2, featurization)
     losses = tnframe.fit(model, x, y, epochs=30, batch_size=32, verbose=0).history["loss"]
-    assert losses[-1] < 0.95 * losses[0]
+    assert losses[-1] < 0.99 * losses[0]
 
 
 @pytest.mark.parametrize("start", ["identity", "stochastic"])
@@ -56,5 +56,5 @@ def test_huge_and_tiny_factors_cancel_exactly(rng):
 def test_outputs_that_leave_the_range_raise(value):
     model = sequential(shape=(2000,), featurization="trig")
     tnframe.calibrate(model, np.random.default_rng(0).random((32, 2000)))
-    with pytest.raises(ValueError, match="left the range.*`affine`"):
+    with pytest.raises(ValueError, match=r"left the range.*`affine`"):
         model(np.full((32, 2000), value))

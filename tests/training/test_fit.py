@@ -86,7 +86,7 @@ def test_features_in_other_units_train_alike():
 def test_divergence_is_explained_and_undone():
     model = sequential(shape=(30,), units=1)
     before = model.get_weights()
-    with pytest.raises(FloatingPointError, match="non-finite.*Lower the learning rate"):
+    with pytest.raises(FloatingPointError, match=r"non-finite.*Lower the learning rate"):
         tnframe.fit(model, *toy_rows(200, 30), optimizer=keras.optimizers.SGD(1e9), verbose=0)
     np.testing.assert_equal(model.get_weights(), before)
 

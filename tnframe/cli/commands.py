@@ -49,7 +49,7 @@ def train(
         Path | None, Option("--output", "-o", help="Save to this .keras file.")
     ] = None,
     architecture: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "ttn",
-    featurization: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "affine",
+    featurization: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "polynomial",
     optimizer: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "sgd",
     size: Annotated[Count, Option(min=1, help="Resize images to this side.")] = None,
     crop: Annotated[Count, Option(min=1, help="First keep a central square of this side.")] = None,

@@ -16,6 +16,8 @@ from tnframe.core.engine.arrays import Array
 
 _LARGEST_DEFAULT_SIDE = 32
 _SAMPLE = 1000
+# On few sites, these can afford larger bonds than their default.
+_CHEAP = ("mps", "tr", "ttn")
 
 
 @attrs.frozen
@@ -71,7 +73,7 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
     architecture = _create(
         tnframe.architectures,
         Choice(request.architecture.name, request.architecture.options | options),
-        bond_dim=20 if sites <= 100 else 16,
+        **({"bond_dim": 20} if request.architecture.name in _CHEAP and sites <= 100 else {}),
     ).adapt(sample)
     y: Array = rows.y
     columns = y.reshape(len(y), -1)
@@ -79,13 +81,16 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
     layers = [featurize, tnframe.layers.TensorNetwork(architecture, units, seed=request.seed)]
     jitter = request.jitter
     if jitter is None:
-        jitter = 0.0
+        # Where pixels are coarse, a shift blurs more than it teaches.
+        jitter = 0.5 if are_pictures and min(sample.shape[1:3]) >= 20 else 0.0
     if jitter:
         _need_images("--jitter", sample)
         layers.insert(0, tnframe.layers.Jitter(jitter, request.seed))
 
     validation_rows = min(2000, math.ceil(len(rows) / 10))
-    batch_size = request.batch_size or (100 if len(rows) > 5000 else 32)
+    batch_size = request.batch_size or (
+        100 if len(rows) > 5000 else min(32, max(8, len(rows) // 20))
+    )
     # Rows that would make a last, smaller batch are of more use in validation: it compiles faster.
     if (rest := (len(rows) - validation_rows) % batch_size) < validation_rows:
         validation_rows += rest
@@ -97,10 +102,15 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
         centre=columns.mean(axis=0) if regression else None,
         spread=_or_one(columns.std(axis=0)) if regression else None,
         optimizer=_create(tnframe.optimizers, request.optimizer),
-        epochs=request.epochs or 30,
+        epochs=request.epochs or _usual_epochs(math.ceil(len(rows) / batch_size)),
         batch_size=batch_size,
         validation_rows=validation_rows,
     )
+
+
+def _usual_epochs(steps: int) -> int:
+    """20, unless that makes too few steps to learn or more than are of use."""
+    return min(150, max(3, round(min(30_000, max(2500, 20 * steps)) / steps)))
 
 
 def _create(registry: Any, choice: Choice, **defaults: Any) -> Any:
@@ -126,7 +136,7 @@ def _front(x: Array, are_pictures: bool, request: Request) -> list[keras.layers.
     axes = None if are_pictures or x.dtype == np.uint8 else tuple(range(x.ndim - 1))
     least, most = (np.asarray(end, "float64") for end in (x.min(axis=axes), x.max(axis=axes)))
     featurization = tnframe.featurizations.create(name, **request.featurization.options)
-    low, high = (-0.5, 0.5) if name == "affine" else featurization.domain
+    low, high = (-0.5, 0.5) if name in ("affine", "polynomial") else featurization.domain
     scale = (high - low) / _or_one(most - least)
     return [*layers, keras.layers.Rescaling(scale.tolist(), (low - least * scale).tolist())]
 

@@ -5,9 +5,10 @@ changes each site's features to a constant followed by centred components, and s
 that basis. This changes how fast each direction learns, and not which functions can be learned.
 """
 
-from collections.abc import Sequence
 import math
-import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import scipy.special
 
@@ -15,21 +16,42 @@ from tnframe.core.engine.arrays import NUMPY, Array, Namespace
 from tnframe.core.network.graph import Network
 
 
-def gains(network: Network) -> tuple[float, float]:
-    """The size of the constant component and of the others, and so their rates of learning.
+class Gains(NamedTuple):
+    """Factors between what a layer stores and what acts, and so relative rates of learning.
 
-    All sites of a network move together, so a step's effect grows with their number.
+    All cores of a network move together, so a step's effect grows with their number. Each gain is
+    1 in a small network, and falls so that one learning rate suits every size.
+
+    Attributes:
+        constant: For the constant component of the features.
+        varying: For their other components.
+        inner: For cores that take no feature. The features share the compensation.
     """
-    sites = len(network.features)
-    return min(1.0, float(os.environ.get("G0", 8)) / sites), min(
-        1.0, (float(os.environ.get("G1", 200)) / sites) ** 0.5
-    )
+
+    constant: float
+    varying: float
+    inner: float
+
+    @classmethod
+    def of(cls, network: Network) -> "Gains":
+        sites, count = len(network.features), len(_inner_cores(network))
+        inner = min(1.0, 100 / max(1, count))
+        share = inner ** (count / sites)
+        return cls(share * min(1.0, 8 / sites), share * min(1.0, (200 / sites) ** 0.5), inner)
+
+
+def _inner_cores(network: Network) -> set[int]:
+    outer = {node for index in network.features for node in network.holders[index]}
+    return set(range(len(network.nodes))) - outer
 
 
 def apply_gains(network: Network, cores: Sequence[Array]) -> list[Array]:
     """The stored form of starting cores that were made for a constant component of 1."""
+    gains, inner = Gains.of(network), _inner_cores(network)
+    share = gains.inner ** (len(inner) / len(network.features))
     width = max(network.sizes[index] for index in network.features)
-    inverse = np.diag([1 / gains(network)[0]] + [1.0] * (width - 1))
+    inverse = np.diag([share / gains.constant] + [1.0] * (width - 1))
+    cores = [core / gains.inner if node in inner else core for node, core in enumerate(cores)]
     return change_basis(NUMPY, network, cores, [inverse] * len(network.features))
 
 
@@ -44,7 +66,7 @@ def centring_basis(network: Network, vectors: Array, constants: Array) -> Array:
     Args:
         constants: For each site, the covector that is declared to give 1, or zeros.
     """
-    rows, sites, width = vectors.shape
+    _, sites, width = vectors.shape
     if len(set(network.owners)) < len(network.nodes):
         # Tied cores mean the same at each site only if the sites share a basis.
         vectors, constants = vectors.reshape(-1, 1, width), constants[:1]
@@ -58,7 +80,7 @@ def centring_basis(network: Network, vectors: Array, constants: Array) -> Array:
     varying = spans[spans > 1e-6 * np.abs(means).max(axis=1, keepdims=True)]
     spans = spans.clip(np.median(varying) if varying.size else 1.0)
 
-    constant_gain, gain = gains(network)
+    constant_gain, gain, _ = Gains.of(network)
     basis = gain * (np.eye(width) - means[:, :, None] * constants[:, None, :]) / spans[:, :, None]
     # The centred components are dependent, so the constant can take the place of one of them.
     every, pivots = np.arange(len(basis)), np.abs(constants).argmax(axis=1)

@@ -27,7 +27,9 @@ class Encoding:
 
     @classmethod
     def of(cls, choice: Choice, **options: Any) -> Self:
-        choices = choice if isinstance(choice, list | tuple) else [choice]
+        choices = (
+            [choice] if isinstance(choice, str) or not isinstance(choice, Sequence) else choice
+        )
         return cls(tuple(featurizations.create(item, **options) for item in choices))
 
     def to_config(self) -> dict[str, Any]:
@@ -69,7 +71,7 @@ class Encoding:
         return np.stack([rows[kind] for kind in self._at_each_site(shape)])
 
     def apply(self, xp: Namespace, x: Array, parameters: Sequence[Sequence[Array]]) -> Array:
-        """Maps `(batch, sites, channels)` to `(batch, sites, width)`, with NaN for invalid input."""
+        """Maps `(batch, sites, channels)` to `(batch, sites, width)`. Invalid input gives NaN."""
         parts = []
         for (kind, sites), arrays in zip(self.distinct.items(), parameters, strict=True):
             values = x if len(self.distinct) == 1 else xp.take(x, sites, axis=1)

@@ -47,8 +47,8 @@ class SavedLayer(keras.layers.Layer):
         if found.shape != expected.shape or not np.allclose(found, expected, 1e-4, 1e-4, True):
             self.set_weights(before)
             raise ValueError(
-                f"The layer {self.name!r} no longer computes what it did when it was saved. The file "
-                "is damaged, is from another model, or needs the plugin versions that it records."
+                f"The layer {self.name!r} no longer computes what it did when it was saved. The "
+                "file is damaged, is from another model, or needs the plugin versions in it."
             )
 
 

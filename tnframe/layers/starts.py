@@ -1,13 +1,12 @@
 """Starting values for any graph, for features whose first component is 1 and the rest centred."""
 
-from collections.abc import Callable
-import os
+import itertools
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from tnframe.core.engine.arrays import Array
 from tnframe.core.network.graph import Network
-
-E = lambda k, v: float(os.environ.get(k, v))
 
 
 def identity_start(network: Network, rng: np.random.Generator) -> list[Array]:
@@ -17,53 +16,65 @@ def identity_start(network: Network, rng: np.random.Generator) -> list[Array]:
     so that on a chain the constant slices are identity matrices.
     """
     cores = {}
-    features = set(network.features)
     for position, parent in network.bonds_to_output().items():
-        indices = network.nodes[position].indices
-        shape = network.shape(position)
+        indices, shape = network.nodes[position].indices, network.shape(position)
+        others = [index for index in indices if index not in (parent, *network.outputs)]
+        are_bonds = [index not in network.features for index in others]
         if parent is None:
-            bonds = [
-                network.sizes[i] for i in indices if i not in features and i not in network.outputs
-            ]
-            cores[position] = rng.normal(0, E("OUT", 0.1) / max(bonds, default=1) ** 0.5, shape)
+            sizes = (network.sizes[index] for index in itertools.compress(others, are_bonds))
+            cores[position] = rng.normal(0, 0.1 / max(sizes, default=1) ** 0.5, shape)
             continue
-        core = rng.normal(0, E("NOISE", 1e-3), shape)
-        if len(network.holders[parent]) > 2:
-            carried = np.ones(network.sizes[parent])
-        else:
-            carried = np.eye(1, network.sizes[parent])[0]
-        moved = np.moveaxis(core, indices.index(parent), 0)
-        others = [index for index in indices if index != parent]
-        origin = (0,) * len(others)
-        moved[(slice(None), *origin)] = carried
-        bonds = [index for index in others if index not in features]
-        for axis, index in enumerate(others):
-            line = moved[(slice(None), *origin[:axis], slice(None), *origin[axis + 1 :])]
-            if index in features:
-                line[1:, 1:] += rng.normal(
-                    0, E("FEAT", 0.1) if len(bonds) == 1 else E("LEAF", 0.5), line[1:, 1:].shape
-                )
-            elif len(bonds) == 1:
-                line[1:, 1:] = np.eye(*line[1:, 1:].shape)
-            else:
-                line[1:, 1:] += rng.normal(
-                    0, E("MIX", 1) / (len(bonds) * line.shape[1]) ** 0.5, line[1:, 1:].shape
-                )
-        cores[position] = core
+        cores[position] = rng.normal(0, 1e-3, shape)
+        core = np.moveaxis(cores[position], indices.index(parent), 0)
+        _pass_on(core, are_bonds, len(network.holders[parent]) > 2, rng)
     return [cores[position] for position in range(len(network.nodes))]
+
+
+def _pass_on(
+    core: Array, are_bonds: Sequence[bool], is_hyper: bool, rng: np.random.Generator
+) -> None:
+    """Fills in the constant and linear terms of a core whose first axis leads to the output."""
+    origin = (0,) * len(are_bonds)
+    # Messages on a hyper-index are multiplied entry by entry, so each entry has to be 1.
+    core[:, *origin] = 1 if is_hyper else np.eye(1, len(core))[0]
+    bonds = sum(are_bonds)
+    for axis, is_bond in enumerate(are_bonds):
+        linear = core[1:, *origin[:axis], 1:, *origin[axis + 1 :]]
+        if not is_bond:
+            linear += rng.normal(0, 0.1 if bonds == 1 else 0.5, linear.shape)
+        elif bonds == 1:
+            linear[:] = np.eye(*linear.shape)
+        else:
+            linear += rng.normal(0, (bonds * core.shape[axis + 1]) ** -0.5, linear.shape)
 
 
 def stochastic_start(network: Network, rng: np.random.Generator) -> list[Array]:
     """Each core sums to 1 over its bond towards the output, with its slices for x shrunk.
 
-    From I. Convy's thesis, section 3.3.
+    From I. Convy's thesis, section 3.3. A product of uniformly random stochastic tensors forgets
+    all but its last few factors, so most of each core's weight goes to passing on how its bonds
+    differ from an even spread. With two or more incoming bonds, some entries are then negative.
     """
+    towards = network.bonds_to_output()
+    depth: dict[int, int] = {}
+    for position, parent in towards.items():
+        nearer = network.holders[parent] if parent else []
+        depth[position] = 1 + min((depth[node] for node in nearer if node in depth), default=0)
+    mixing = 1 / max(depth.values())
+
     cores = {}
     features = set(network.features)
-    for position, parent in network.bonds_to_output().items():
-        indices = network.nodes[position].indices
-        core = rng.uniform(size=network.shape(position))
-        core /= core.sum(axis=indices.index(parent or network.outputs[0]), keepdims=True)
+    for position, parent in towards.items():
+        indices, shape = network.nodes[position].indices, network.shape(position)
+        summed = indices.index(parent or network.outputs[0])
+        core = rng.exponential(size=shape)
+        core /= core.sum(axis=summed, keepdims=True)
+        places = np.indices(shape, sparse=True)
+        bonds = [a for a, index in enumerate(indices) if a != summed and index not in features]
+        if parent:
+            even = 1 / shape[summed]
+            passed = sum((places[summed] == places[axis] % shape[summed]) - even for axis in bonds)
+            core = mixing * core + (1 - mixing) * (even + passed)
         for axis in (axis for axis, index in enumerate(indices) if index in features):
             np.moveaxis(core, axis, 0)[1:] *= 1e-2
         cores[position] = core

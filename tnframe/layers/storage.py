@@ -26,7 +26,7 @@ def pieces(flat: Array, lengths: Iterable[int]) -> list[Array]:
 
 @attrs.frozen
 class Storage:
-    """One flat variable for each stack. XLA updates a flat array four times faster than one of cores."""
+    """One variable for each stack. They are flat, which XLA updates four times faster."""
 
     network: Network
     stacks: tuple[Stack, ...]

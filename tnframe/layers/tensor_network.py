@@ -22,6 +22,7 @@ from tnframe.core.network.planner import plan_contraction
 from tnframe.core.network.rewrites import attach_data, open_features
 from tnframe.core.registry.contracts import Architecture, Sites, check_size
 from tnframe.core.registry.registries import architectures
+from tnframe.layers.backend import KERAS, read, require
 from tnframe.layers.basis import (
     apply_gains,
     centring_basis,
@@ -29,7 +30,6 @@ from tnframe.layers.basis import (
     sample_rows,
     second_moments,
 )
-from tnframe.layers.backend import KERAS, read, require
 from tnframe.layers.contraction import cheapest_program, contraction_of
 from tnframe.layers.encoding import Choice, Encoding
 from tnframe.layers.featurize import LAYER_ARGUMENTS, Featurize
@@ -105,8 +105,8 @@ class TensorNetwork(SavedLayer):
             self.encoding = self.encoding or source.encoding
             if (source.variable_dtype, self.variable_dtype) == ("float32", "float64"):
                 warnings.warn(
-                    f"The layer {self.name!r} is float64, but {source.name!r} rounds its features to "
-                    "float32. Give `dtype='float64'` to that layer and to the Input too.",
+                    f"The layer {self.name!r} is float64, but {source.name!r} rounds features "
+                    "to float32. Give `dtype='float64'` to that layer and to the Input too.",
                     stacklevel=2,
                 )
         return super().__call__(inputs, *args, **kwargs)
@@ -328,8 +328,8 @@ def _check_fit(network: Network, sites: Sites) -> None:
     found = [network.sizes[index] for index in (*network.features, *network.outputs)]
     if found != [*sites.dims, sites.units]:
         raise ValueError(
-            f"The network needs an edge of the right size for each of {len(sites)} features and for "
-            f"{sites.units} outputs. Its edges have the sizes {reprlib.repr(found)}."
+            f"The network needs an edge of the right size for each of {len(sites)} features and "
+            f"for {sites.units} outputs. Its edges have the sizes {reprlib.repr(found)}."
         )
     if any(len(network.holders[index]) > 1 for index in network.features):
         raise ValueError("Each feature must enter the network at one core, not at a CopyNode.")

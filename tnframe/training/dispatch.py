@@ -1,7 +1,6 @@
 """`tnframe.fit`."""
 
 import math
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -82,8 +81,8 @@ def fit(
     rng = np.random.default_rng(list(digest(before, "float64")) if seed is None else seed)
     validation = None
     if validation_data is not None:
-        parts = validation_data if isinstance(validation_data, tuple | list) else [validation_data]
-        validation = Rows.of(*parts, steps=validation_steps)
+        features, targets, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
+        validation = Rows.of(features, targets, weights, validation_steps)
         survey(validation, objective.check, 1, np.random.default_rng(0))
     elif validation_split:
         rows, validation = rows.split(validation_split, rng)
@@ -135,7 +134,7 @@ class _StopOnDivergence(keras.callbacks.Callback):
 
     def _stop(self, what: str) -> None:
         raise DivergenceError(
-            f"Training stopped because the {what} became non-finite (NaN or infinite), and the model "
+            f"Training stopped because the {what} became non-finite (NaN or infinite). The model "
             "has its earlier weights again. Lower the learning rate. If it happened at once, the "
             "outputs have left the range of floats: use the `affine` featurization, whose constant "
             "component keeps long products near 1, and targets of moderate size."

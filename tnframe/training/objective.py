@@ -78,12 +78,14 @@ class Objective:
             )
         if name in _CATEGORICAL and units == 1:
             raise ValueError(
-                f"The loss {name!r} needs one output a class, and the model has one in all. Use 'crossentropy'."
+                f"The loss {name!r} needs one output a class, and the model has one in all. "
+                "Use 'crossentropy'."
             )
         sparse = name == "sparse_categorical_crossentropy"
         if sparse and not labels:
             raise ValueError(
-                f"The loss {name!r} takes class numbers, and the targets have the shape {y.shape}. Use 'crossentropy'."
+                f"The loss {name!r} takes class numbers, and the targets have the shape "
+                f"{y.shape}. Use 'crossentropy'."
             )
         one_hot = labels and not sparse and name != "crossentropy"
         if units == 1 or (name.startswith("binary") and not labels):

@@ -30,7 +30,7 @@ class Rows:
         if backend.is_dataset(x):
             if y is not None or sample_weight is not None:
                 raise ValueError(
-                    "A dataset brings its own targets and weights. Leave out `y` and `sample_weight`."
+                    "A dataset has its own targets and weights. Leave out `y` and `sample_weight`."
                 )
             if steps is None and x.cardinality() == -1:
                 raise ValueError(
@@ -50,7 +50,8 @@ class Rows:
         lengths = [len(array) if array.ndim else 0 for array in tree.flatten(data)]
         if len(set(lengths)) > 1 or not lengths[0]:
             raise ValueError(
-                f"Features, targets and weights need equally many rows, at least 1. Received: {lengths}."
+                f"Features, targets and weights need equally many rows, at least 1. "
+                f"Received: {lengths}."
             )
         return cls(data)
 
@@ -83,7 +84,8 @@ class Rows:
         aside = round(share * len(order))
         if not 0 < aside < len(order):
             raise ValueError(
-                f"`validation_split` must leave rows on both sides. Received: {share} of {len(order)}."
+                f"`validation_split` must leave rows on both sides. "
+                f"Received: {share} of {len(order)}."
             )
         return type(self)(take(self.data, order[aside:])), type(self)(
             take(self.data, order[:aside])
@@ -158,7 +160,7 @@ def _arrays(part: Any) -> Any:
     """NumPy arrays from an array or nested lists, or from a dict or list of arrays."""
     if isinstance(part, dict):
         return {name: _arrays(item) for name, item in part.items()}
-    if isinstance(part, list | tuple) and part and getattr(part[0], "ndim", 0):
+    if isinstance(part, list | tuple) and part and getattr(part[0], "shape", ()):
         return tuple(map(_arrays, part))
     array = np.asarray(part)
     if array.dtype.kind not in "biuf":

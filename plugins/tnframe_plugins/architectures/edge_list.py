@@ -1,7 +1,6 @@
 """Wires an architecture from a list of which cores are joined."""
 
 from collections.abc import Mapping, Sequence
-
 from typing import Any
 
 import attrs
@@ -41,7 +40,8 @@ class OrderedArchitecture(tnframe.Architecture):
             return count // 2
         if self.output_site not in range(-count, count):
             raise ValueError(
-                f"`output_site` must be a place from 0 to {count - 1}. Received: {self.output_site!r}."
+                f"`output_site` must be a place from 0 to {count - 1}. "
+                f"Received: {self.output_site!r}."
             )
         return self.output_site % count
 

@@ -11,7 +11,7 @@ from tnframe_plugins.architectures.orders import visiting_order
 
 @attrs.frozen
 class Ring(OrderedArchitecture):
-    """A closed chain with one core for each feature, and one for the output before `output_site`."""
+    """A closed chain with a core for each feature, and the output's core before `output_site`."""
 
     def wire(self, sites: tnframe.Sites) -> tnframe.Wiring:
         cores = [(f"site {site}", [site]) for site in visiting_order(self.order, sites)]

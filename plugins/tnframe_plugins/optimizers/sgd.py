@@ -12,7 +12,7 @@ import tnframe
 
 _STEPS_PER_EXECUTION = 32
 _RATE_SETTERS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
-_SHARE = [validators.ge(0), validators.lt(1)]
+_SHARE = validators.and_(validators.ge(0.0), validators.lt(1.0))
 
 
 @attrs.frozen
@@ -24,13 +24,13 @@ class StochasticGradient(tnframe.Optimizer):
         label_smoothing: For `loss="crossentropy"` alone. It raises accuracy but distorts
             probabilities, so set it to 0 where those matter.
         dropout: For `loss="crossentropy"` alone, and for layers that set none themselves.
+            By default it grows with the number of sites, up to 0.1.
         update: A Keras optimizer to use as it is, in place of Adam and its schedule.
     """
 
     learning_rate: float = attrs.field(default=3e-3, validator=validators.gt(0))
     label_smoothing: float = attrs.field(default=0.1, validator=_SHARE)
-    dropout: float = attrs.field(default=0.05, validator=_SHARE)
-    weight_decay: float = attrs.field(default=0.0, validator=validators.ge(0))
+    dropout: float | None = attrs.field(default=None, validator=validators.optional(_SHARE))
     update: Any = None
 
     def fit(self, model: keras.Model, job: tnframe.Job) -> keras.callbacks.History:
@@ -74,9 +74,7 @@ class StochasticGradient(tnframe.Optimizer):
         )
 
     def _adam(self, rate: Any) -> keras.optimizers.Optimizer:
-        return keras.optimizers.Adam(
-            rate, beta_2=0.99, global_clipnorm=1.0, weight_decay=self.weight_decay or None
-        )
+        return keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0)
 
 
 def _steps_per_execution(job: tnframe.Job) -> int:
@@ -98,13 +96,14 @@ def _steps_per_execution(job: tnframe.Job) -> int:
 
 
 @contextlib.contextmanager
-def _dropping(model: keras.Model, rate: float) -> Iterator[None]:
+def _dropping(model: keras.Model, rate: float | None) -> Iterator[None]:
     layers = [
         layer for layer in tnframe.network_layers(model) if layer.trainable and not layer.dropout
     ]
     try:
         for layer in layers:
-            layer.dropout = rate
+            usual = min(0.1, len(layer.network.features) ** 0.5 / 280)
+            layer.dropout = usual if rate is None else rate
         yield
     finally:
         for layer in layers:

@@ -175,7 +175,7 @@ def _schedule(
 
 
 def _spare_rescaling(plan: Plan, stages: Sequence[Stage]) -> list[Stage]:
-    """Leaves products of a few cores, or of a few rescaled values, as they are: those stay in range."""
+    """Leaves alone products of a few cores or of a few rescaled values, which stay in range."""
     factors: dict[int, int] = {}
     spared = []
     for stage in stages:

@@ -27,25 +27,26 @@ def contract_pair(
     """Multiplies two tensors, and reduces over the indices that `result` lacks."""
     left = reduce_to(xp, left, _among(left.indices, right.indices + result), semiring)
     right = reduce_to(xp, right, _among(right.indices, left.indices + result), semiring)
-    shared = _among(_among(result, left.indices), right.indices)
     rows, columns = _without(left.indices, right.indices), _without(right.indices, left.indices)
     inner = _without(max(left, right, key=_volume).indices, result)
+    if semiring == "sum" and rows and columns and inner and _volume(left, rows + inner) > _TINY:
+        return _by_matmul(xp, left, right, inner, result)
 
-    if (
-        semiring == "max"
-        or not (rows and columns and inner)
-        or _volume(left, rows + inner) <= _TINY
-    ):
-        # Reducing in the larger operand's own order spares it a transposition.
-        larger = max(left, right, key=_volume).indices
-        order = larger + _without(result, larger) if inner else result
-        factors = [_spread(xp, left, order), _spread(xp, right, order)]
-        if semiring == "sum" and inner:
-            axes = tuple(order.index(index) for index in inner)
-            return reduce_to(
-                xp, Tensor(xp.sum_products(*factors, axes), _among(order, result)), result
-            )
-        return reduce_to(xp, Tensor(factors[0] * factors[1], order), result, semiring)
+    # Reducing in the larger operand's own order spares it a transposition.
+    larger = max(left, right, key=_volume).indices
+    order = larger + _without(result, larger) if inner else result
+    first, second = _spread(xp, left, order), _spread(xp, right, order)
+    if semiring == "sum" and inner:
+        summed = xp.sum_products(first, second, tuple(map(order.index, inner)))
+        return reduce_to(xp, Tensor(summed, _among(order, result)), result)
+    return reduce_to(xp, Tensor(first * second, order), result, semiring)
+
+
+def _by_matmul(
+    xp: Namespace, left: Tensor, right: Tensor, inner: Indices, result: Indices
+) -> Tensor:
+    shared = _among(_among(result, left.indices), right.indices)
+    rows, columns = _without(left.indices, right.indices), _without(right.indices, left.indices)
 
     def moved(first: Tensor, second: Tensor, rows: Indices, columns: Indices) -> float:
         """The entries that have to be transposed for the product `first @ second`."""

@@ -84,7 +84,7 @@ def _vector(draft: Draft, item: int | _Term) -> int:
 
 
 def _join(draft: Draft, items: Sequence[int | _Term]) -> int | _Term:
-    """Multiplies neighbours in pairs, then the pairs in pairs, so that like steps run side by side."""
+    """Multiplies neighbours in pairs, and those in pairs, so that like steps run side by side."""
     if len(items) == 1:
         return items[0]
     half = 1 << (len(items) - 1).bit_length() - 1

@@ -1,4 +1,4 @@
-"""The base class of each kind of plugin. A plugin is a frozen attrs value: its fields are options."""
+"""The base class of each kind of plugin. A plugin is a frozen attrs value of its options."""
 
 import abc
 import math
