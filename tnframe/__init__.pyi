@@ -1,65 +1,41 @@
-from . import layers
-from .analysis import analyze
-from .core.engine.arrays import Array, Namespace
-from .core.engine.executor import contract
-from .core.network.bridge import Wiring, placeholder
-from .core.network.graph import Network, Node
-from .core.network.planner import plan_contraction
-from .core.network.rewrites import attach_data
-from .core.registry.contracts import (
-    TREE,
-    Analysis,
-    Architecture,
-    Featurization,
-    Optimizer,
-    Requirement,
-    Sites,
-    positive_integer,
-)
-from .core.registry.discovery import Component, PluginError, hookimpl
-from .core.registry.registries import (
-    analyses,
-    architectures,
-    featurizations,
-    optimizers,
-)
-from .layers.calibration import calibrate
-from .layers.inspection import network_layers
-from .layers.saving import load_model, save_model
-from .training.dispatch import fit
-from .training.job import Job
-
-__all__ = [
-    "TREE",
-    "Analysis",
-    "Architecture",
-    "Array",
-    "Component",
-    "Featurization",
-    "Job",
-    "Namespace",
-    "Network",
-    "Node",
-    "Optimizer",
-    "PluginError",
-    "Requirement",
-    "Sites",
-    "Wiring",
-    "analyses",
-    "analyze",
-    "architectures",
-    "attach_data",
-    "calibrate",
-    "contract",
-    "featurizations",
-    "fit",
-    "hookimpl",
-    "layers",
-    "load_model",
-    "network_layers",
-    "optimizers",
-    "placeholder",
-    "plan_contraction",
-    "positive_integer",
-    "save_model",
-]
+from . import layers as layers
+from . import models as models
+from . import testing as testing
+from .analysis import analyze as analyze
+from .core.engine.arrays import Array as Array
+from .core.engine.arrays import Namespace as Namespace
+from .core.engine.costs import Cost as Cost
+from .core.engine.costs import cost as cost
+from .core.engine.executor import contract as contract
+from .core.network.bridge import Wiring as Wiring
+from .core.network.bridge import placeholder as placeholder
+from .core.network.bridge import read_wiring as read_wiring
+from .core.network.drawing import draw as draw
+from .core.network.graph import Network as Network
+from .core.network.graph import Node as Node
+from .core.network.planner import plan_contraction as plan_contraction
+from .core.network.rewrites import attach_data as attach_data
+from .core.registry.contracts import TREE as TREE
+from .core.registry.contracts import Analysis as Analysis
+from .core.registry.contracts import Architecture as Architecture
+from .core.registry.contracts import Featurization as Featurization
+from .core.registry.contracts import Optimizer as Optimizer
+from .core.registry.contracts import Requirement as Requirement
+from .core.registry.contracts import Sites as Sites
+from .core.registry.contracts import positive_integer as positive_integer
+from .core.registry.discovery import CONTRACT_VERSION as CONTRACT_VERSION
+from .core.registry.discovery import Component as Component
+from .core.registry.discovery import PluginError as PluginError
+from .core.registry.discovery import hookimpl as hookimpl
+from .core.registry.registries import analyses as analyses
+from .core.registry.registries import architectures as architectures
+from .core.registry.registries import featurizations as featurizations
+from .core.registry.registries import optimizers as optimizers
+from .core.registry.wiring import wire as wire
+from .layers.calibration import calibrate as calibrate
+from .layers.calibration import truncation_error as truncation_error
+from .layers.inspection import network_layers as network_layers
+from .layers.saving import load_model as load_model
+from .layers.saving import save_model as save_model
+from .training.dispatch import fit as fit
+from .training.job import Job as Job

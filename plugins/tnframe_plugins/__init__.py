@@ -4,6 +4,13 @@ import tnframe
 
 _COMPONENTS = {
     "architecture": {
+        "cayley": ("CayleyTree", "Cayley tree: every core takes a feature"),
+        "cp": ("Polyadic", "Canonical polyadic: a sum of products"),
+        "graph": ("Graph", "Your own graph, from edges or from tensornetwork nodes"),
+        "mera": ("Mera", "A tree with disentanglers between its branches"),
+        "peps": ("Grid", "Projected entangled pair state: a grid"),
+        "stn": ("SpanningTree", "A random spanning tree of the input's grid"),
+        "tucker": ("Tucker", "One dense core, for few features"),
         "mps": ("Chain", "Matrix product state: an open chain"),
         "tr": ("Ring", "Tensor ring: a closed chain"),
         "ttn": ("Tree", "Tree tensor network: a balanced tree"),
@@ -26,7 +33,7 @@ _COMPONENTS = {
 @tnframe.hookimpl
 def tnframe_components() -> list[tnframe.Component]:
     return [
-        tnframe.Component(kind, name, f"{__name__}.{kind}s.{name}:{cls}", summary)
+        tnframe.Component(kind, name, f"{__name__}.{kind}s.{name}:{cls}", summary, contract=1)
         for kind, entries in _COMPONENTS.items()
         for name, (cls, summary) in entries.items()
     ]

@@ -22,7 +22,9 @@ def built_in(name, features, bond_dim=3, **options):
 
 def stacked(program, arrays):
     return [
-        np.stack([arrays[n].transpose(axes) for n, axes in zip(s.nodes, s.axes, strict=True)])
+        np.stack([arrays[n].transpose(axes) for n, axes in zip(s.nodes, s.axes, strict=True)])[
+            :, None
+        ]
         for s in program.inputs
     ]
 
@@ -31,15 +33,15 @@ def assert_close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-10 * np.abs(expected).max())
 
 
-def check_kernels(network):
-    program = lower(tnframe.plan_contraction(tnframe.attach_data(network)))
+def check_kernels(network, weave=False):
+    program = lower(tnframe.plan_contraction(tnframe.attach_data(network), not weave), weave)
     network = tnframe.attach_data(network, 5)
     arrays, directions = random_arrays(network), random_arrays(network, 1)
-    value, exponent, records = run_forward(NUMPY, program, stacked(program, arrays), record=True)
-    assert_close(np.ldexp(value, exponent), einsum(network, arrays))
+    value, exponent, trace = run_forward(NUMPY, program, stacked(program, arrays), record=True)
+    assert_close(np.ldexp(value, exponent)[0], einsum(network, arrays))
 
     weights = np.random.default_rng(2).normal(size=value.shape)
-    found = run_reverse(NUMPY, program, records, np.ldexp(weights, exponent))
+    found = run_reverse(NUMPY, program, trace, np.ldexp(weights, exponent))
     # A complex step gives the directional derivative to full precision.
     moved = einsum(network, [a + 1e-30j * d for a, d in zip(arrays, directions, strict=True)])
     slope = sum(map(np.vdot, found, stacked(program, directions)))
@@ -59,6 +61,14 @@ def test_executor_equals_einsum(network):
 @given(networks(most_nodes=14))
 def test_kernels_and_their_reverse_equal_einsum(network):
     check_kernels(network)
+    check_kernels(network, weave=True)
+
+
+@pytest.mark.parametrize("name", ["stn", "cayley", "ttn", "mps", "mera", "peps", "cp"])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (5, 4), (3, 7)])
+def test_kernels_on_grids(name, shape):
+    for weave in (False, True):
+        check_kernels(tnframe.wire(name, shape, 2, bond_dim=3), weave)
 
 
 @pytest.mark.parametrize("name", ["mps", "tr", "ttn"])

@@ -56,7 +56,7 @@ def test_unknown_names_and_options_get_a_hint():
 def test_a_description_holds_every_option_and_no_import_path():
     tree = tnframe.architectures.create("ttn", bond_dim=[2, 3])
     record = tnframe.architectures.describe(tree)
-    assert record["options"] == {"bond_dim": [2, 3], "order": "z-order", "output_site": None}
+    assert record["options"] == attrs.asdict(tree) | {"bond_dim": [2, 3]}
     assert "tnframe_plugins" not in str(record)
     assert tnframe.architectures.restore(record) == tree
 

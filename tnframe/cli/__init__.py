@@ -25,4 +25,6 @@ def main() -> None:
 def _cause(error: Exception) -> str:
     # Keras sets the original message in bold, amid an account of the layer and its arguments.
     text = min(re.findall(r"\x1b\[1m([^\x1b]*)", str(error)) or [str(error)], key=len)
+    if checked := re.search(r"assertion failed: \[(.*)\]", text):
+        return checked[1]
     return text if isinstance(error, ValueError | OSError) else f"{text} ({type(error).__name__})"

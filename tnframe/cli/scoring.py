@@ -14,6 +14,7 @@ from tnframe import data
 from tnframe.cli.progress import progress_bar, say
 from tnframe.cli.targets import Targets
 from tnframe.core.engine.arrays import Array
+from tnframe.layers.inspection import suits_xla
 from tnframe.layers.persistence import digest
 from tnframe.training.rows import check_finite
 
@@ -66,7 +67,7 @@ def _outputs(model: keras.Model, examples: data.Examples) -> Array:
     check_finite("features", x)
     _check_units(x, _notes(model).get("range"))
     # Compiled code gives NaN where the layers would raise from deep inside a graph.
-    model.jit_compile = True
+    model.jit_compile = suits_xla(model)
     size, parts = min(len(x), _BATCH), []
     with progress_bar() as bar:
         for start in bar.track(range(0, len(x), size), description="Predicting"):

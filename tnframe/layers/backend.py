@@ -26,6 +26,10 @@ else:
 _LONGEST_WRITTEN_SUM = 32
 
 
+def widest_float() -> str:
+    return "float64" if ON_TENSORFLOW or jax.config.jax_enable_x64 else "float32"
+
+
 class KerasNamespace(Namespace):
     """`keras.ops`. Exponents are read from and written to the floats' own bits."""
 
@@ -50,6 +54,32 @@ class KerasNamespace(Namespace):
         terms = zip(ops.unstack(left, axis=axes[0]), ops.unstack(right, axis=axes[0]), strict=True)
         return functools.reduce(operator.add, (first * second for first, second in terms))
 
+    def leading_eigenvectors(self, matrices: Array, count: int) -> tuple[Array, Array]:
+        values, vectors = ops.eigh(ops.stop_gradient(ops.nan_to_num(matrices)))
+        cut = values.shape[-1] - count
+        kept, rest = vectors[..., cut:], vectors[..., :cut]
+        # To first order, the span turns only towards the other eigenvectors. Leaving out turns
+        # within it leaves out every division by the difference of two kept, perhaps equal, values.
+        gaps = values[..., None, cut:] - values[..., :cut, None]
+        inverse = gaps / (gaps**2 + float(10 * float_info(values).eps) ** 2)
+        change = ops.swapaxes(rest, -1, -2) @ (matrices - ops.stop_gradient(matrices)) @ kept
+        return kept + rest @ (change * inverse), self.share_of_smallest(values, cut)
+
+    def put_row(self, array: Array, position: Array, rows: Array) -> Array:
+        corner = [ops.cast(position, "int32"), *[np.int32(0)] * (len(array.shape) - 1)]
+        return ops.slice_update(array, corner, rows)
+
+    def repeat_for(
+        self, count: Array, body: Callable[[Array, list[Array]], list[Array]], state: list[Array]
+    ) -> list[Array]:
+        if not ON_TENSORFLOW:
+            return jax.lax.fori_loop(np.int32(0), count, body, state)
+        return tf.while_loop(
+            lambda turn, _: turn < count,
+            lambda turn, before: (turn + 1, _shaped_like(body(turn, before), before)),
+            (0, state),
+        )[1]
+
     def scan(
         self, body: ScanBody, carry: list[Array], rows: Sequence[Array], reverse: bool = False
     ) -> tuple[list[Array], list[Array]]:
@@ -62,7 +92,7 @@ class KerasNamespace(Namespace):
         def step(count: Array, state: list[Array], stacks: list[Array]) -> tuple[Any, ...]:
             position = length - 1 - count if reverse else count
             after, outputs = body(state, [array[position] for array in rows])
-            after = [tf.ensure_shape(new, old.shape) for new, old in zip(after, state, strict=True)]
+            after = _shaped_like(after, state)
             return (
                 count + 1,
                 after,
@@ -80,6 +110,10 @@ class KerasNamespace(Namespace):
 KERAS = KerasNamespace()
 
 
+def _shaped_like(arrays: Sequence[Array], examples: Sequence[Array]) -> list[Array]:
+    return [tf.ensure_shape(new, old.shape) for new, old in zip(arrays, examples, strict=True)]
+
+
 def _bitcast(array: Array, dtype: str) -> Array:
     # `keras.ops.view` fails on an unknown batch size.
     return tf.bitcast(array, dtype) if ON_TENSORFLOW else ops.view(array, dtype)
@@ -94,13 +128,16 @@ def read(variable: keras.Variable) -> Array:
     return tf.identity(variable.value) if ON_TENSORFLOW else variable.value
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiles with XLA, in full precision: TF32 is off by up to 20% after 784 products."""
+def compiled(function: Callable[..., Any], xla: bool = True) -> Callable[..., Any]:
+    """Compiles with XLA, in full precision: TF32 is off by up to 20% after 784 products.
+
+    Without `xla` TensorFlow runs a plain graph, whose eigendecompositions are faster and right.
+    """
     if ON_TENSORFLOW:
         tf.config.experimental.enable_tensor_float_32_execution(False)
         # TensorFlow counts traces by code object, and would blame one network for another's.
         function = functools.partial(function)
-        return tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
+        return tf.function(function, jit_compile=xla, autograph=False, reduce_retracing=True)
     return jax.jit(jax.default_matmul_precision("highest")(function))
 
 

@@ -1,5 +1,6 @@
 """Runs a model on a few rows without compiling it, to see its outputs or to calibrate it."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,10 @@ import keras
 import numpy as np
 
 from tnframe.core.engine.arrays import Array
+from tnframe.core.network.plan import USUAL_BATCH
 from tnframe.layers.inspection import network_layers
-from tnframe.layers.tensor_network import INTERCEPT, TensorNetwork
+from tnframe.layers.network_layer import INTERCEPT, NetworkLayer
+from tnframe.layers.tensor_network import TensorNetwork
 
 
 def calibrate(model: keras.Model, x: Any) -> None:
@@ -17,35 +20,73 @@ def calibrate(model: keras.Model, x: Any) -> None:
     `tnframe.fit` does this by itself. Call it before a plain `model.fit` if the data is far from
     uniform on its featurization's domain. A few hundred rows are enough.
     """
+    _build(model, x)
     later = len(network_layers(model))
 
-    def visit(layer: TensorNetwork, vectors: Array) -> Array:
+    def visit(layer: NetworkLayer, vectors: Array) -> Array:
         nonlocal later
         later -= 1
         if layer.trainable:
             layer.calibrate(vectors)
-        if later == 0:
-            return np.zeros((len(vectors), layer.units))
-        value, log_scale = layer.contract(vectors)
-        return (value * np.exp(log_scale)).T
+        return _zeros(layer, vectors) if later == 0 else _outputs(layer, vectors)
+
+    # As in training, since batch normalisation has no statistics yet. It must not keep these.
+    own = {id(weight) for layer in network_layers(model) for weight in layer.weights}
+    others = [(v, np.array(v.numpy())) for v in model.non_trainable_variables if id(v) not in own]
+    try:
+        _run(model, x, visit, training=True)
+    finally:
+        for variable, value in others:
+            variable.assign(value)
+
+
+def truncation_error(model: keras.Model, x: Any) -> Array:
+    """For each row of `x`, the largest `truncation_error` of the model's `TensorNetwork` layers."""
+    errors = [np.zeros(len(keras.tree.flatten(x)[0]))]
+
+    def visit(layer: NetworkLayer, vectors: Array) -> Array:
+        if isinstance(layer, TensorNetwork):
+            errors.append(layer.truncation_error(vectors))
+        return _outputs(layer, vectors)
 
     _run(model, x, visit)
+    return np.max(errors, axis=0)
 
 
 def preview(model: keras.Model, x: Any) -> Any:
     """Builds the model if need be, and returns outputs of the right shape for one row."""
     row = keras.tree.map_structure(lambda array: array[:1], x)
-    return _run(model, row, lambda layer, vectors: np.zeros((len(vectors), layer.units)))
+    return _run(model, row, _zeros)
 
 
-def _run(model: keras.Model, x: Any, visit: Callable[[TensorNetwork, Array], Array]) -> Any:
-    x = keras.tree.map_structure(keras.ops.convert_to_tensor, x)
+def _zeros(layer: NetworkLayer, vectors: Array) -> Array:
+    return np.zeros((*vectors.shape[:2], layer.units))
+
+
+def _outputs(layer: NetworkLayer, vectors: Array) -> Array:
+    parts = map(layer.contract, np.array_split(vectors, math.ceil(len(vectors) / USUAL_BATCH)))
+    return np.concatenate([value * np.exp(log_scale) for value, log_scale in parts])
+
+
+def _build(model: keras.Model, x: Any) -> None:
     if not model.built:
+        tensors = keras.tree.map_structure(lambda a: keras.ops.convert_to_tensor(a[:1]), x)
         model(
-            keras.tree.map_structure(lambda a: keras.KerasTensor((None, *a.shape[1:]), a.dtype), x)
+            keras.tree.map_structure(
+                lambda a: keras.KerasTensor((None, *a.shape[1:]), a.dtype), tensors
+            )
         )
+
+
+def _run(
+    model: keras.Model,
+    x: Any,
+    visit: Callable[[NetworkLayer, Array], Array],
+    training: bool = False,
+) -> Any:
+    _build(model, x)
     token = INTERCEPT.set(visit)
     try:
-        return model(x)
+        return model(keras.tree.map_structure(keras.ops.convert_to_tensor, x), training=training)
     finally:
         INTERCEPT.reset(token)

@@ -3,11 +3,17 @@
 import keras
 from keras import layers
 
-from tnframe.layers.tensor_network import TensorNetwork
+from tnframe.layers.network_layer import NetworkLayer
 
 _FAST_UNDER_XLA = (
     *(keras.Sequential, keras.Function, layers.InputLayer, layers.Identity, layers.Dense),
-    *(layers.Activation, layers.Softmax, layers.Rescaling, layers.Normalization),
+    *(
+        layers.Activation,
+        layers.Softmax,
+        layers.Rescaling,
+        layers.Normalization,
+        layers.BatchNormalization,
+    ),
     *(
         layers.Reshape,
         layers.Flatten,
@@ -19,9 +25,9 @@ _FAST_UNDER_XLA = (
 )
 
 
-def network_layers(model: keras.layers.Layer) -> list[TensorNetwork]:
-    """Every `TensorNetwork` layer in a model, at any depth."""
-    return [layer for layer in model._flatten_layers() if isinstance(layer, TensorNetwork)]
+def network_layers(model: keras.layers.Layer) -> list[NetworkLayer]:
+    """Every `TensorNetwork` and `Patchwise` layer in a model, at any depth."""
+    return [layer for layer in model._flatten_layers() if isinstance(layer, NetworkLayer)]
 
 
 def suits_xla(model: keras.Model) -> bool:
@@ -30,6 +36,7 @@ def suits_xla(model: keras.Model) -> bool:
     It is not with just any layer: on a CPU, a small convolution then trains 100 times slower.
     """
     return getattr(model, "_distribute_strategy", None) is None and all(
-        isinstance(layer, _FAST_UNDER_XLA) or type(layer).__module__.startswith("tnframe.")
+        layer.supports_jit
+        and (isinstance(layer, _FAST_UNDER_XLA) or type(layer).__module__.startswith("tnframe."))
         for layer in model._flatten_layers()
     )

@@ -26,22 +26,23 @@ def identity_start(network: Network, rng: np.random.Generator) -> list[Array]:
             continue
         cores[position] = rng.normal(0, 1e-3, shape)
         core = np.moveaxis(cores[position], indices.index(parent), 0)
-        _pass_on(core, are_bonds, len(network.holders[parent]) > 2, rng)
+        _pass_on(core, are_bonds, len(network.holders[parent]) - 1, rng)
     return [cores[position] for position in range(len(network.nodes))]
 
 
 def _pass_on(
-    core: Array, are_bonds: Sequence[bool], is_hyper: bool, rng: np.random.Generator
+    core: Array, are_bonds: Sequence[bool], senders: int, rng: np.random.Generator
 ) -> None:
     """Fills in the constant and linear terms of a core whose first axis leads to the output."""
     origin = (0,) * len(are_bonds)
-    # Messages on a hyper-index are multiplied entry by entry, so each entry has to be 1.
-    core[:, *origin] = 1 if is_hyper else np.eye(1, len(core))[0]
+    # Messages on a hyper-index are multiplied entry by entry, so each entry has to be near 1.
+    core[:, *origin] = 1 if senders > 1 else np.eye(1, len(core))[0]
+    spread = min(1, (16 / senders) ** 0.5)
     bonds = sum(are_bonds)
     for axis, is_bond in enumerate(are_bonds):
         linear = core[1:, *origin[:axis], 1:, *origin[axis + 1 :]]
         if not is_bond:
-            linear += rng.normal(0, 0.1 if bonds == 1 else 0.5, linear.shape)
+            linear += rng.normal(0, 0.1 if bonds == 1 else 0.5 * spread, linear.shape)
         elif bonds == 1:
             linear[:] = np.eye(*linear.shape)
         else:

@@ -14,6 +14,7 @@ import attrs
 import numpy as np
 
 from tnframe.core.engine.arrays import NUMPY, Array, Namespace
+from tnframe.core.engine.costs import cheapest_program
 from tnframe.core.engine.lowering import Stack
 from tnframe.core.network.graph import Network
 
@@ -26,20 +27,31 @@ def pieces(flat: Array, lengths: Iterable[int]) -> list[Array]:
 
 @attrs.frozen
 class Storage:
-    """One variable for each stack. They are flat, which XLA updates four times faster."""
+    """One variable for each stack. They are flat, which XLA updates four times faster.
+
+    Copies of the network follow one another in each variable. The methods speak of one copy.
+    """
 
     network: Network
     stacks: tuple[Stack, ...]
+    copies: int = 1
 
     @classmethod
-    def like(cls, network: Network, stacks: Sequence[Stack]) -> Self:
-        """Follows `stacks`, and leaves out nodes that are tied to an earlier one."""
+    def of(cls, network: Network, copies: int) -> Self:
+        """Follows today's kernels, and leaves out nodes that are tied to an earlier one."""
+        if network.truncation:
+            axes = tuple(tuple(range(len(node.indices))) for node in network.nodes)
+            stacks: Sequence[Stack] = [Stack(tuple(range(len(axes))), axes)]
+        else:
+            stacks = cheapest_program(network).inputs
         owners = set(network.owners)
         kept = [
             [pair for pair in zip(s.nodes, s.axes, strict=True) if pair[0] in owners]
             for s in stacks
         ]
-        return cls(network, tuple(Stack(*zip(*pairs, strict=True)) for pairs in kept if pairs))
+        return cls(
+            network, tuple(Stack(*zip(*pairs, strict=True)) for pairs in kept if pairs), copies
+        )
 
     def to_config(self) -> str:
         # As text, since Keras takes seconds to walk a configuration with thousands of entries.
@@ -49,7 +61,7 @@ class Storage:
     def from_config(cls, text: str) -> Self:
         config = json.loads(text)
         stacks = (Stack(tuple(s["nodes"]), tuple(map(tuple, s["axes"]))) for s in config["stacks"])
-        return cls(Network.from_config(config["network"]), tuple(stacks))
+        return cls(Network.from_config(config["network"]), tuple(stacks), config["copies"])
 
     def pack(self, cores: Sequence[Array]) -> list[Array]:
         """The value of each variable, from one NumPy array for each node."""

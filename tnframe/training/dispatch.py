@@ -9,7 +9,6 @@ import numpy as np
 
 from tnframe.core.registry.contracts import Optimizer, check_size
 from tnframe.core.registry.registries import optimizers
-from tnframe.layers.basis import sample_rows
 from tnframe.layers.calibration import calibrate, preview
 from tnframe.layers.inspection import network_layers, suits_xla
 from tnframe.layers.losses import Crossentropy
@@ -86,7 +85,7 @@ def fit(
         survey(validation, objective.check, 1, np.random.default_rng(0))
     elif validation_split:
         rows, validation = rows.split(validation_split, rng)
-    size = min((sample_rows(layer.basis.shape) for layer in network_layers(model)), default=1)
+    size = min((layer.calibration_rows for layer in network_layers(model)), default=1)
     found = survey(rows, objective.check, size, rng)
     if objective.one_hot:
         rows = rows.with_targets(objective.convert)

@@ -1,88 +1,105 @@
 """Wires an architecture from a list of which cores are joined."""
 
-from collections.abc import Mapping, Sequence
+import bisect
+import math
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import attrs
-import numpy as np
+import networkx as nx
 
 import tnframe
-from tnframe_plugins.architectures.orders import Order, as_order
+from tnframe_plugins.architectures.options import BondDim
 
-BondDim = int | tuple[int, ...]
-
-
-def as_sizes(bond_dim: int | Sequence[int] | Mapping[str, int]) -> BondDim:
-    """An attrs converter for one size, or for one a bond as a list or as `layer.bond_dims`."""
-    sizes = np.asarray(list(bond_dim.values()) if isinstance(bond_dim, Mapping) else bond_dim)
-    return tuple(sizes.tolist()) if sizes.ndim else sizes.item()
+_USUAL_BONDS = (16, 12, 10, 8, 6, 5, 4, 3)
+_USUAL_FLOPS, _USUAL_PARAMETERS = 1.5e7, 1.5e6
 
 
 @attrs.frozen
-class OrderedArchitecture(tnframe.Architecture):
-    """The options of an architecture that takes its features in a row.
+class EdgeList:
+    """A graph without sizes.
 
     Attributes:
-        bond_dim: One size for all bonds, or one for each in the order of `layer.bond_dims`.
-        order: "row-major", "snake", "z-order", "hilbert", or the features' row-major positions.
-        output_site: The place in that order where the output sits. Negative counts from the end.
-    """
-
-    bond_dim: BondDim = attrs.field(
-        default=16, converter=as_sizes, validator=tnframe.positive_integer
-    )
-    order: Order = attrs.field(default="row-major", converter=as_order)
-    output_site: int | None = None
-
-    def output_place(self, count: int) -> int:
-        """The output's place among `count` sites, by default the middle."""
-        if self.output_site is None:
-            return count // 2
-        if self.output_site not in range(-count, count):
-            raise ValueError(
-                f"`output_site` must be a place from 0 to {count - 1}. "
-                f"Received: {self.output_site!r}."
-            )
-        return self.output_site % count
-
-
-def wire_edges(
-    sites: tnframe.Sites,
-    features: Mapping[str, Sequence[int]],
-    bonds: Sequence[tuple[str, str]],
-    output: str,
-    bond_dim: BondDim,
-) -> tnframe.Wiring:
-    """Makes and connects cores.
-
-    Args:
         features: For every core's name, the features that enter at it.
-        bonds: Pairs of names.
+        bonds: Pairs of names. A core's axes are its features, then its bonds in this order.
         output: The name of the core that has the output.
+        roles: Cores with one role and one shape are tied.
+        sweeps: As for `tnframe.Wiring`, by name. So is `grid`.
+        fixed: The sizes that some bonds have whatever `bond_dim` is, by their place in `bonds`.
     """
-    sizes = [bond_dim] * len(bonds) if isinstance(bond_dim, int) else bond_dim
-    if len(sizes) != len(bonds):
-        raise ValueError(
-            f"`bond_dim` must be one size, or one for each of the network's {len(bonds)} bonds. "
-            f"Received {len(sizes)} sizes."
-        )
-    place = {name: position for position, name in enumerate(features)}
-    # Sizes are given in the order in which `bond_dims` lists the bonds: by their earlier core.
-    bonds = sorted(bonds, key=lambda pair: sorted(place[name] for name in pair))
-    legs: dict[str, dict[object, int]] = {
-        name: {("feature", site): sites.dims[site] for site in own}
-        for name, own in features.items()
-    }
-    for number, (pair, size) in enumerate(zip(bonds, sizes, strict=True)):
-        for name in pair:
-            legs[name][number] = size
-    legs[output]["output"] = sites.units
 
-    nodes = [tnframe.placeholder(*own.values(), name=name) for name, own in legs.items()]
-    edges: dict[object, Any] = {}
-    for node, own in zip(nodes, legs.values(), strict=True):
-        for leg, edge in zip(own, list(node.edges), strict=True):
-            edges[leg] = edges[leg] ^ edge if leg in edges else edge
-    return tnframe.Wiring(
-        nodes, [edges["feature", site] for site in range(len(sites))], edges["output"]
-    )
+    features: Mapping[str, Sequence[int]]
+    bonds: Sequence[tuple[str, str]]
+    output: str
+    roles: Mapping[str, Hashable] = attrs.field(factory=dict)
+    sweeps: Sequence[Sequence[str]] = ()
+    grid: Sequence[Sequence[str]] = ()
+    fixed: Mapping[int, int] = attrs.field(factory=dict)
+
+    def wire(
+        self, sites: tnframe.Sites, bond_dim: BondDim | None, max_bond: int | None = None
+    ) -> tnframe.Wiring:
+        """Makes and connects the cores. Without `bond_dim`, bonds are as large as trains quickly."""
+        legs = self._legs(sites, bond_dim or self._usual_bond(sites))
+        nodes = {name: tnframe.placeholder(*own.values(), name=name) for name, own in legs.items()}
+        edges: dict[object, Any] = {}
+        ties: dict[Hashable, list[Any]] = {}
+        for name, node in nodes.items():
+            for leg, edge in zip(legs[name], list(node.edges), strict=True):
+                edges[leg] = edges[leg] ^ edge if leg in edges else edge
+            if name in self.roles and name != self.output:
+                ties.setdefault(
+                    (self.roles[name], len(self.features[name]), node.shape), []
+                ).append(node)
+        return tnframe.Wiring(
+            nodes=list(nodes.values()),
+            features=[edges["feature", site] for site in range(len(sites))],
+            output=edges["output"],
+            ties=[group for group in ties.values() if len(group) > 1],
+            sweeps=[[nodes[name] for name in sweep] for sweep in self.sweeps],
+            grid=[[nodes[name] for name in row] for row in self.grid],
+            max_bond=max_bond,
+        )
+
+    def _legs(self, sites: tnframe.Sites, bond_dim: BondDim) -> dict[str, dict[object, int]]:
+        """The size of each core's legs."""
+        given = [bond_dim] * len(self.bonds) if isinstance(bond_dim, int) else bond_dim
+        if len(given) != len(self.bonds):
+            raise ValueError(
+                f"`bond_dim` must be one size, or one for each of the network's {len(self.bonds)} "
+                f"bonds. Received {len(given)} sizes."
+            )
+        numbers: dict[str, list[int]] = {name: [] for name in self.features}
+        for number, pair in enumerate(self.bonds):
+            for name in pair:
+                numbers[name].append(number)
+        # Sizes come in the order of `layer.bond_dims`, which goes through the cores' axes.
+        listed = dict.fromkeys(number for own in numbers.values() for number in own)
+        sizes = dict(zip(listed, given, strict=True)) | dict(self.fixed)
+        legs: dict[str, dict[object, int]] = {}
+        for name, own in self.features.items():
+            legs[name] = {("feature", site): sites.dims[site] for site in own}
+            legs[name].update({number: sizes[number] for number in numbers[name]})
+        legs[self.output]["output"] = sites.units
+        return legs
+
+    def _usual_bond(self, sites: tnframe.Sites) -> int:
+        def suits(bond: int) -> bool:
+            cores = (math.prod(own.values()) for own in self._legs(sites, bond).values())
+            if sum(cores) > _USUAL_PARAMETERS:
+                return False
+            network = tnframe.attach_data(tnframe.read_wiring(self.wire(sites, bond)))
+            return tnframe.plan_contraction(network).flops <= _USUAL_FLOPS * network.sizes["batch"]
+
+        # Costs only grow with the bonds, so a search by halves does.
+        return (*_USUAL_BONDS, 2)[bisect.bisect_left(_USUAL_BONDS, True, key=suits)]
+
+
+def centre(names: Sequence[str], bonds: Sequence[tuple[str, str]]) -> str:
+    """The middle of a long shortest path. On a tree, the core with the shallowest branches."""
+    graph = nx.Graph(bonds)
+    graph.add_nodes_from(names)
+    path = [names[0]]
+    for _ in range(2):
+        path = max(nx.single_source_shortest_path(graph, path[-1]).values(), key=len)
+    return path[len(path) // 2]

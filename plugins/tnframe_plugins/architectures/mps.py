@@ -5,7 +5,8 @@ import itertools
 import attrs
 
 import tnframe
-from tnframe_plugins.architectures.edge_list import OrderedArchitecture, wire_edges
+from tnframe_plugins.architectures.edge_list import EdgeList
+from tnframe_plugins.architectures.options import OrderedArchitecture
 from tnframe_plugins.architectures.orders import visiting_order
 
 
@@ -15,5 +16,9 @@ class Chain(OrderedArchitecture):
 
     def wire(self, sites: tnframe.Sites) -> tnframe.Wiring:
         cores = {f"site {site}": [site] for site in visiting_order(self.order, sites)}
-        output = list(cores)[self.output_place(len(sites))]
-        return wire_edges(sites, cores, list(itertools.pairwise(cores)), output, self.bond_dim)
+        names = list(cores)
+        roles = dict.fromkeys(names[1:-1] if self.tied else (), "site")
+        output = names[self.output_place(len(sites))]
+        return EdgeList(cores, list(itertools.pairwise(names)), output, roles).wire(
+            sites, self.bond_dim
+        )

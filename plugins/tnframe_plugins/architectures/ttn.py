@@ -3,33 +3,40 @@
 import attrs
 
 import tnframe
-from tnframe_plugins.architectures.edge_list import OrderedArchitecture, wire_edges
-from tnframe_plugins.architectures.orders import Order, as_order, visiting_order
+from tnframe_plugins.architectures import options
+from tnframe_plugins.architectures.edge_list import EdgeList
+from tnframe_plugins.architectures.orders import Order, visiting_order
 
 
 @attrs.frozen
-class Tree(OrderedArchitecture):
-    """A balanced binary tree with the features as its leaves.
+class Tree(options.OrderedArchitecture):
+    """A balanced tree with the features as its leaves.
 
-    The output is at the root, or with `output_site` on the core that takes that feature.
+    The output is at the root, or with `output_site` on the core that takes that feature. `tied`
+    joins the like cores of each level.
     """
 
-    order: Order = attrs.field(default="z-order", converter=as_order)
+    bond_dim: options.BondDim | None = options.bond_sizes()
+    order: Order = options.feature_order("z-order")
+    children: int = options.size(2, least=2)
 
     def wire(self, sites: tnframe.Sites) -> tnframe.Wiring:
         order = visiting_order(self.order, sites)
         cores: dict[str, list[int]] = {}
-        bonds = []
+        bonds, levels = [], {}
 
-        def grow(start: int, stop: int) -> str:
-            name, middle = f"sites {start}:{stop}", (start + stop) // 2
-            parts = [(start, middle), (middle, stop)]
-            bonds.extend([(grow(low, high), name) for low, high in parts if high - low > 1])
+        def grow(start: int, stop: int, level: int) -> str:
+            name, parts = f"sites {start}:{stop}", options.even_parts(start, stop, self.children)
+            bonds.extend(
+                [(grow(low, high, level + 1), name) for low, high in parts if high - low > 1]
+            )
             cores[name] = [order[low] for low, high in parts if high - low == 1]
+            levels[name] = level
             return name
 
-        output = grow(0, len(sites))
+        output = grow(0, len(sites), 0)
         if self.output_site is not None:
             site = order[self.output_place(len(sites))]
             output = next(name for name, own in cores.items() if site in own)
-        return wire_edges(sites, cores, bonds, output, self.bond_dim)
+        bond_dim = self.bond_dim or (16 if self.children == 2 else None)
+        return EdgeList(cores, bonds, output, levels if self.tied else {}).wire(sites, bond_dim)

@@ -28,6 +28,8 @@ class StochasticGradient(tnframe.Optimizer):
         update: A Keras optimizer to use as it is, in place of Adam and its schedule.
     """
 
+    takes_approximations = True
+
     learning_rate: float = attrs.field(default=3e-3, validator=validators.gt(0))
     label_smoothing: float = attrs.field(default=0.1, validator=_SHARE)
     dropout: float | None = attrs.field(default=None, validator=validators.optional(_SHARE))

@@ -30,6 +30,28 @@ class Namespace:
         """`sum(left * right, axes)`."""
         return self.module.sum(left * right, axis=axes)
 
+    def leading_eigenvectors(self, matrices: Array, count: int) -> tuple[Array, Array]:
+        """Columns that span the leading eigenspaces, and the share of each trace outside them."""
+        values, vectors = self.linalg.eigh(self.nan_to_num(matrices))
+        return vectors[..., -count:], self.share_of_smallest(values, values.shape[-1] - count)
+
+    def share_of_smallest(self, values: Array, count: int) -> Array:
+        values = self.maximum(values, 0)
+        return self.sum(values[..., :count], -1) / self.maximum(self.sum(values, -1), 1e-30)
+
+    def put_row(self, array: Array, position: Array, rows: Array) -> Array:
+        """`array` with `rows[0]` at `position`. The old array must not be used again."""
+        array[position] = rows[0]
+        return array
+
+    def repeat_for(
+        self, count: Array, body: Callable[[Array, list[Array]], list[Array]], state: list[Array]
+    ) -> list[Array]:
+        """Runs `state = body(turn, state)` for each turn below `count`."""
+        for turn in range(count):
+            state = body(turn, state)
+        return state
+
     def scan(
         self, body: ScanBody, carry: list[Array], rows: Sequence[Array], reverse: bool = False
     ) -> tuple[list[Array], list[Array]]:

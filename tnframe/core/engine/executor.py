@@ -9,9 +9,16 @@ from tnframe.core.network.plan import Plan
 
 
 def contract(
-    plan: Plan, arrays: Sequence[Array], xp: Namespace = NUMPY, semiring: Semiring = "sum"
+    plan: Plan,
+    arrays: Sequence[Array],
+    xp: Namespace = NUMPY,
+    semiring: Semiring = "sum",
+    rescale: bool = True,
 ) -> tuple[Array, Array]:
     """Contracts one array for each node of the plan's network.
+
+    Args:
+        rescale: Whether to keep each step's result in range. A few nodes do without.
 
     Returns:
         `(value, log_scale)`, where the result is `value * exp(log_scale)`. With data attached,
@@ -23,6 +30,9 @@ def contract(
     for value, step in zip(plan.results, plan.steps, strict=True):
         operands = [values.pop(operand) for operand in step.operands]
         result = contract_step(xp, operands, step.indices, semiring)
+        values[value] = result
+        if not rescale:
+            continue
         separate = tuple(index for index in step.indices if index == plan.network.batch)
         exponent = scale_exponent(xp, result, separate)
         values[value] = Tensor(scale_down(xp, result, exponent, separate), step.indices)

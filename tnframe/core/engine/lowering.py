@@ -4,6 +4,8 @@ Like steps side by side become the lanes of one batched product. Like steps in s
 loop. A program's size, and so its compile time, then follows the graph's variety and not its size.
 """
 
+import bisect
+import statistics
 from collections.abc import Mapping, Sequence
 
 import attrs
@@ -11,7 +13,7 @@ import attrs
 from tnframe.core.network.graph import Indices
 from tnframe.core.network.plan import Plan
 
-LANE, SAMPLE = "lane", "sample"
+SAMPLE = "sample"
 _SHORTEST_SCAN = 4
 # Two small GEMMs in loops of their own beat one batched product of two, by a factor of two.
 _FEWEST_SCAN_LANES = 3
@@ -55,25 +57,50 @@ class Stack:
 
 
 @attrs.frozen
+class Weave:
+    """Steps of a few forms that feed one another in no regular order, and give like results.
+
+    Attributes:
+        stages: For each form, its steps in the order of running, in one lane.
+        ends: For each round and stage, how many of its steps are done after it.
+        exits: The results that steps outside the weave use.
+    """
+
+    stages: tuple[Stage, ...]
+    ends: tuple[tuple[int, ...], ...]
+    exits: tuple[int, ...]
+
+
+@attrs.frozen
 class Program:
+    """A weave, if there is one, and then stages."""
+
     plan: Plan
+    weave: Weave | None
     stages: tuple[Stage, ...]
     inputs: tuple[Stack, ...]
 
 
-def lower(plan: Plan) -> Program:
-    """Groups the steps of a plan into stages, and says how to stack the nodes for them."""
+def lower(plan: Plan, weave: bool = False) -> Program:
+    """Groups the steps of a plan into stages, and says how to stack the nodes for them.
+
+    With `weave`, the steps that pass vectors along branches make a weave.
+    """
     layouts = _choose_layouts(plan)
     forms = {value: _form(plan, layouts, value) for value in plan.results}
+    woven = _weave(plan, forms) if weave else None
+    first = woven.stages if woven else ()
+    for (value,) in (row for stage in first for row in stage.values):
+        del forms[value]
     stages = _order_lanes(plan, _schedule(plan, forms, _find_runs(plan, forms)))
     stages = _spare_rescaling(plan, stages)
     inputs = []
-    for stage in stages:
+    for stage in (*first, *stages):
         for number in (number for number, leaf in enumerate(stage.form.leaves) if leaf):
             nodes = stage.operand(plan, number)
             axes = (tuple(map(plan.indices(node).index, layouts[node])) for node in nodes)
             inputs.append(Stack(tuple(nodes), tuple(axes)))
-    return Program(plan, tuple(stages), tuple(inputs))
+    return Program(plan, woven, tuple(stages), tuple(inputs))
 
 
 def _choose_layouts(plan: Plan) -> dict[int, Indices]:
@@ -95,6 +122,10 @@ def _choose_layouts(plan: Plan) -> dict[int, Indices]:
             # A first operand loses its indices one partner at a time, best from the last axis.
             own = summed[::-1] if operand == operands[0] and len(operands) > 2 else summed
             order = [i for i in (own + kept if on_right else kept + own) if i in indices]
+            if has_batch and len(indices) > 3 and not matrices and operand in plan.results:
+                # A large state stays as its own product leaves it, which is alike in like sweeps.
+                newest = plan.indices(plan.step(operand).operands[-1])
+                order = sorted(indices, key=lambda index: index not in newest)
             if has_batch:
                 order.insert(0 if matrices else len(order), str(batch))
             layouts[operand] = tuple(order)
@@ -113,11 +144,48 @@ def _form(plan: Plan, layouts: Mapping[int, Indices], value: int) -> Form:
     )
 
 
+def _weave(plan: Plan, forms: Mapping[int, Form]) -> Weave | None:
+    """Takes every step that makes a vector of the most common size from nodes and such vectors."""
+    network = plan.network
+    sizes = {
+        value: network.volume(plan.indices(value))
+        for value in plan.results[:-1]
+        if forms[value].result[1:] == (SAMPLE,)
+    }
+    if not sizes:
+        return None
+    usual = statistics.mode(sizes.values())
+    order = sorted(
+        dict.fromkeys(forms[value] for value in sizes), key=lambda form: form.leaves.count(False)
+    )
+    rounds: dict[int, int] = {}
+    exits: dict[int, None] = {}
+    for value in (value for value, size in sizes.items() if size == usual):
+        sources = [operand for operand in plan.step(value).operands if operand in plan.results]
+        if all(source in rounds for source in sources):
+            place = order.index(forms[value])
+            waits = (rounds[source] + (order.index(forms[source]) > place) for source in sources)
+            rounds[value] = max(waits, default=0)
+            exits[value] = None
+            for source in sources:
+                del exits[source]
+    if not rounds:
+        return None
+    running = sorted(rounds, key=rounds.__getitem__)
+    groups = [group for form in order if (group := [v for v in running if forms[v] == form])]
+    ends = (
+        tuple(bisect.bisect(group, number, key=rounds.__getitem__) for group in groups)
+        for number in range(rounds[running[-1]] + 1)
+    )
+    stages = (Stage(forms[group[0]], tuple((value,) for value in group)) for group in groups)
+    return Weave(tuple(stages), tuple(ends), tuple(exits))
+
+
 def _find_runs(plan: Plan, forms: Mapping[int, Form]) -> list[tuple[int | None, list[int]]]:
     """Splits the steps into `(carry, sequence)`. Most sequences are one step, with no carry."""
-    height = dict.fromkeys(range(plan.results.start), 0)
+    height = dict.fromkeys(range(plan.results.stop), 0)
     runs: dict[int, tuple[int | None, list[int]]] = {}
-    for value in plan.results:
+    for value in forms:
         operands = plan.step(value).operands
         tallest = max(operands, key=height.__getitem__)
         number = operands.index(tallest)
@@ -143,7 +211,7 @@ def _schedule(
     user: dict[int, int] = {}
     missing = [0] * len(runs)
     distance = [0] * len(runs)
-    for value in reversed(plan.results):
+    for value in sorted(forms, reverse=True):
         for source in (run_of.get(operand) for operand in plan.step(value).operands):
             if source is not None and source != run_of[value]:
                 user[source] = run_of[value]

@@ -1,5 +1,6 @@
 """Conversion between `Network` and the nodes and edges of the tensornetwork library."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,11 +9,17 @@ import attrs
 import numpy as np
 import tensornetwork as tn
 
-from tnframe.core.network.graph import Network, Node
+from tnframe.core.limits import check_memory
+from tnframe.core.network.graph import Network, Node, Truncation
 
 
 def placeholder(*shape: int, name: str | None = None) -> tn.Node:
     """A tensornetwork node that has a shape and takes no memory."""
+    check_memory(
+        4 * math.prod(shape),
+        f"A core with {len(shape)} edges",
+        "Use smaller bonds or another architecture",
+    )
     return tn.Node(np.broadcast_to(np.float32(0), shape), name=name, backend="numpy")
 
 
@@ -25,12 +32,20 @@ class Wiring:
         features: The dangling edge of each feature, in the input's row-major order.
         output: The dangling edge of the output.
         ties: Groups of cores that share their values.
+        sweeps: Optional advice for a graph with many loops: runs of cores to contract in order.
+        grid: With `max_bond`, the cores as rows. Each has a feature, and bonds to neighbours only.
+        max_bond: Makes the contraction approximate, by a boundary MPS with bonds up to this size.
+        has_values: Whether the nodes hold the weights to start from, for raw feature vectors.
     """
 
     nodes: Sequence[tn.Node]
     features: Sequence[tn.Edge]
     output: tn.Edge
     ties: Sequence[Sequence[tn.Node]] = ()
+    sweeps: Sequence[Sequence[tn.Node]] = ()
+    grid: Sequence[Sequence[tn.Node]] = ()
+    max_bond: int | None = None
+    has_values: bool = False
 
     @property
     def cores(self) -> list[tn.Node]:
@@ -57,6 +72,10 @@ def read_wiring(wiring: Wiring) -> Network:
             )
 
     ties = {core: names[group[0]] for group in wiring.ties for core in group}
+    place = {core: position for position, core in enumerate(names)}
+    sweeps, grid = (
+        [[place[c] for c in cores] for cores in part] for part in (wiring.sweeps, wiring.grid)
+    )
     return Network(
         nodes=tuple(
             Node(name, [index_of[edge] for edge in core.edges], ties.get(core))
@@ -65,6 +84,8 @@ def read_wiring(wiring: Wiring) -> Network:
         sizes={index: int(edge.dimension) for edge, index in index_of.items()},
         features=features,
         outputs=["output"],
+        sweeps=sweeps,
+        truncation=Truncation(grid, wiring.max_bond) if wiring.max_bond else None,
     )
 
 
@@ -134,4 +155,6 @@ def connect_nodes(network: Network, cores: Sequence[Any], backend: str, dtype: A
         if node.tie is not None:
             tied.setdefault(node.tie, []).append(made)
     features = [dangling[index] for index in network.features]
-    return Wiring(nodes, features, dangling[network.outputs[0]], list(tied.values()))
+    sweeps = [[nodes[position] for position in sweep] for sweep in network.sweeps]
+    output = dangling[network.outputs[0]]
+    return Wiring(nodes, features, output, list(tied.values()), sweeps, has_values=True)

@@ -23,6 +23,18 @@ class Node:
     tie: str | None = None
 
 
+def _groups(groups: Iterable[Iterable[int]]) -> tuple[tuple[int, ...], ...]:
+    return tuple(map(tuple, groups))
+
+
+@attrs.frozen
+class Truncation:
+    """Approximate contraction of a grid of nodes by a boundary MPS with bonds up to `max_bond`."""
+
+    rows: tuple[tuple[int, ...], ...] = attrs.field(converter=_groups)
+    max_bond: int
+
+
 @attrs.frozen
 class Network:
     """A hypergraph of tensors, without their values.
@@ -33,6 +45,8 @@ class Network:
         features: The indices that take feature vectors, in the input's row-major order.
         outputs: The indices of the result. All others that take no feature are summed.
         batch: The index over samples, once data is attached.
+        sweeps: Advice to the planner: runs of nodes to contract one after another.
+        truncation: How the contraction is approximated, if it is not exact.
     """
 
     nodes: tuple[Node, ...]
@@ -40,6 +54,8 @@ class Network:
     features: Indices = attrs.field(default=(), converter=_indices)
     outputs: Indices = attrs.field(default=(), converter=_indices)
     batch: str | None = None
+    sweeps: tuple[tuple[int, ...], ...] = attrs.field(default=(), converter=_groups)
+    truncation: Truncation | None = None
 
     def __attrs_post_init__(self) -> None:
         for index in (*self.holders, *self.features, *self.outputs):
@@ -119,4 +135,14 @@ class Network:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """The reverse of `attrs.asdict`."""
-        return cls(**{**config, "nodes": tuple(Node(**node) for node in config["nodes"])})
+        nodes = tuple(Node(**node) for node in config["nodes"])
+        truncation = config.get("truncation")
+        return cls(
+            **{**config, "nodes": nodes, "truncation": truncation and Truncation(**truncation)}
+        )
+
+    def _repr_png_(self) -> bytes:
+        """The picture that notebooks show."""
+        from tnframe.core.network.drawing import as_png
+
+        return as_png(self)

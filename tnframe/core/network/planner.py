@@ -1,8 +1,8 @@
 """Chooses an order of contraction from the graph alone.
 
 General path finders count FLOPs but give irregular orders, and regular ones run many times
-faster. So the regular parts come first: branches are peeled from their tips, then runs of nodes
-on a loop are multiplied in order. opt_einsum orders what is left.
+faster. So the regular parts come first: branches are peeled from their tips, the network's own
+sweeps are followed, and runs of nodes on a loop are multiplied in order. opt_einsum orders the rest.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,18 +30,23 @@ class _Term:
         return (*self.vectors, self.weights)
 
 
-def plan_contraction(network: Network) -> Plan:
-    """Plans the contraction of `network` to its outputs."""
+def plan_contraction(network: Network, weights_first: bool = True) -> Plan:
+    """Plans the contraction of `network` to its outputs.
+
+    Args:
+        weights_first: Whether to merge cores on a branch, which saves work but varies the steps.
+    """
     draft = Draft(network)
     values: Sequence[int] = range(len(network.nodes))
     if network.batch is not None:
-        terms, values = _peel_branches(draft)
+        terms, values = _peel_branches(draft, weights_first)
+        values = [*values, *_follow_sweeps(draft, terms)]
         values = [*values, *_multiply_runs(draft, terms)]
     _contract_rest(draft, values)
     return draft.finish()
 
 
-def _peel_branches(draft: Draft) -> tuple[dict[int, _Term], list[int]]:
+def _peel_branches(draft: Draft, merge: bool) -> tuple[dict[int, _Term], list[int]]:
     """Reduces each branch to a vector. Returns the nodes that remain, and any other values."""
     network = draft.network
     waiting: dict[str, list[int | _Term]] = {index: [] for index in network.holders}
@@ -65,7 +70,7 @@ def _peel_branches(draft: Draft) -> tuple[dict[int, _Term], list[int]]:
         legs = list(cores.get(position, ()))
         shared = [index for index in legs if len(holders[index]) > 1]
         if len(shared) == 1 and not any(index in network.outputs for index in legs):
-            waiting[shared[0]].append(_absorb(draft, position, arrivals(position)))
+            waiting[shared[0]].append(_absorb(draft, position, arrivals(position), merge))
             del cores[position]
             holders[shared[0]].remove(position)
             if len(holders[shared[0]]) == 1:
@@ -93,13 +98,13 @@ def _join(draft: Draft, items: Sequence[int | _Term]) -> int | _Term:
     )
 
 
-def _absorb(draft: Draft, core: int, arrivals: Sequence[int | _Term]) -> _Term:
+def _absorb(draft: Draft, core: int, arrivals: Sequence[int | _Term], merge: bool) -> _Term:
     """Hands a core what its branches give, weights first where that saves work."""
     children = [item for item in arrivals if isinstance(item, _Term)]
     direct = [item for item in arrivals if isinstance(item, int)]
     network = draft.network
     # Along a chain a merge would only shorten the scan by one site, at the price of a kernel.
-    if len(children) > 1 or (children and children[0].weights < len(network.nodes)):
+    if merge and (len(children) > 1 or (children and children[0].weights < len(network.nodes))):
         weights = [core, *(child.weights for child in children)]
         batch = network.sizes[str(network.batch)]
         merged = draft.multiplications(weights) + batch * network.volume(draft.kept(weights))
@@ -107,6 +112,15 @@ def _absorb(draft: Draft, core: int, arrivals: Sequence[int | _Term]) -> _Term:
             vectors = [vector for child in children for vector in child.vectors]
             return _Term(draft.contract(weights), (*vectors, *direct))
     return _Term(core, (*direct, *(_vector(draft, child) for child in children)))
+
+
+def _follow_sweeps(draft: Draft, terms: dict[int, _Term]) -> Iterator[int]:
+    """Takes the nodes of each advised sweep out of `terms`, and yields their product."""
+    for sweep in draft.network.sweeps:
+        state: list[int] = []
+        for term in (terms.pop(position) for position in sweep if position in terms):
+            state = [draft.contract([*term.vectors, *state, term.weights])]
+        yield from state
 
 
 def _multiply_runs(draft: Draft, terms: dict[int, _Term]) -> Iterator[int]:

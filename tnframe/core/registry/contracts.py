@@ -34,7 +34,13 @@ class Sites:
 
 
 class Architecture(abc.ABC):
-    """A rule that makes a graph for any input."""
+    """A rule that makes a graph for any input.
+
+    Attributes:
+        way_out: What to tell a user whose network does not fit in memory.
+    """
+
+    way_out: ClassVar[str] = "Use smaller bonds, fewer features or smaller feature vectors"
 
     @abc.abstractmethod
     def wire(self, sites: Sites) -> "Wiring":
@@ -118,16 +124,22 @@ class Requirement:
 
 
 TREE = Requirement("a plain tree, with no loop, tie or hyper-index", lambda net: net.is_tree)
+_EXACT = Requirement("contracted exactly, without `max_bond`", lambda net: not net.truncation)
 
 
 class Method:
-    """Something done to a model, which may not suit every network."""
+    """Something done to a model, which may not suit every network.
+
+    Attributes:
+        takes_approximations: Whether it is right for a truncated contraction too.
+    """
 
     requires: ClassVar[tuple[Requirement, ...]] = ()
+    takes_approximations: ClassVar[bool] = False
 
     def check(self, networks: Mapping[str, Network]) -> None:
         """Refuses, before any work, if one of the networks (by layer name) does not qualify."""
-        for requirement in self.requires:
+        for requirement in (*(() if self.takes_approximations else [_EXACT]), *self.requires):
             for name in (name for name, net in networks.items() if not requirement.holds(net)):
                 raise ValueError(
                     f"{type(self).__name__} needs a network that is {requirement.wording}, and "

@@ -11,6 +11,9 @@ import pluggy
 
 KINDS = ("architecture", "featurization", "optimizer", "analysis")
 
+# Goes up when a change to the base classes or to the public names would break plugins.
+CONTRACT_VERSION = 1
+
 hookimpl = pluggy.HookimplMarker("tnframe")
 
 
@@ -27,12 +30,14 @@ class Component:
         name: What users call it.
         target: `"module:Class"`, imported on first use.
         summary: One line for `tnframe plugins`.
+        contract: The `tnframe.CONTRACT_VERSION` that the class was written for, as a number.
     """
 
     kind: str = attrs.field(validator=attrs.validators.in_(KINDS))
     name: str = attrs.field(validator=attrs.validators.matches_re(r"[\w.-]+"))
     target: str | type
     summary: str = ""
+    contract: int = 1
 
 
 @attrs.frozen
@@ -47,7 +52,21 @@ class Offer:
     def full_name(self) -> str:
         return f"{self.package}/{self.component.name}"
 
+    @property
+    def mismatch(self) -> str | None:
+        """Why this tnframe cannot use the component, if it is for another contract."""
+        if self.component.contract == CONTRACT_VERSION:
+            return None
+        older = "tnframe" if self.component.contract > CONTRACT_VERSION else self.package
+        return (
+            f"The {self.component.kind} {self.full_name!r} was written for version "
+            f"{self.component.contract} of the plugin contract, and this tnframe has version "
+            f"{CONTRACT_VERSION}. Update the package {older}."
+        )
+
     def load(self) -> type:
+        if self.mismatch:
+            raise PluginError(self.mismatch)
         target = self.component.target
         try:
             return pkgutil.resolve_name(target) if isinstance(target, str) else target

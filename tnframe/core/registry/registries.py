@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import attrs
 
-from tnframe.core.registry.discovery import Component, Offer, PluginError, installed_offers
+from tnframe.core.registry.discovery import (
+    CONTRACT_VERSION,
+    Component,
+    Offer,
+    PluginError,
+    installed_offers,
+)
 
 if TYPE_CHECKING:
     from tnframe.core.registry.contracts import Analysis, Architecture, Featurization, Optimizer
@@ -41,7 +47,9 @@ class Registry(Generic[Plugin]):
 
     def register(self, name: str, cls: type[Plugin], summary: str = "") -> None:
         """Offers a class from a script or notebook. Registering a name again replaces it."""
-        self._registered[name] = Offer(Component(self.kind, name, cls, summary), "local", "")
+        self._check_class(cls, cls)
+        component = Component(self.kind, name, cls, summary, CONTRACT_VERSION)
+        self._registered[name] = Offer(component, "local", "")
 
     def options(self, plugin: str | Plugin) -> list[str]:
         """The names of a plugin's options."""
@@ -60,16 +68,25 @@ class Registry(Generic[Plugin]):
         return cls(**given | options) if options or isinstance(plugin, str) else plugin
 
     def describe(self, plugin: Plugin) -> dict[str, Any]:
-        """A plugin's name, package, version and every option, as plain data for `restore`."""
+        """A plugin's name, package, version and every option, as plain data for `restore`.
+
+        An option declared with `eq=False` is no part of the plugin's value, and is left out.
+        """
         cls = type(plugin)
         for offer in self.offers():
             target = offer.component.target
-            if target is cls or (str(target).endswith(f":{cls.__name__}") and offer.load() is cls):
+            if target is cls or (
+                str(target).endswith(f":{cls.__name__}") and _loads_as(offer, cls)
+            ):
                 return {
                     "name": offer.component.name,
                     "package": offer.package,
                     "version": offer.version,
-                    "options": {o: _plain(getattr(plugin, a)) for o, a in _options(cls).items()},
+                    "options": {
+                        field.alias: _plain(getattr(plugin, field.name))
+                        for field in attrs.fields(cls)
+                        if field.init and field.eq
+                    },
                 }
         raise PluginError(
             f"A model is saved by its plugins' names, and the {self.kind} {cls.__name__} has none. "
@@ -95,16 +112,19 @@ class Registry(Generic[Plugin]):
 
     def _class_of(self, plugin: str | Plugin) -> type[Any]:
         cls = self._find(plugin).load() if isinstance(plugin, str) else type(plugin)
+        self._check_class(cls, plugin)
+        return cls
+
+    def _check_class(self, cls: Any, received: object) -> None:
         # The contracts import NumPy, which listing plugins must not wait for.
         from tnframe.core.registry import contracts
 
         base = getattr(contracts, self.kind.capitalize())
-        if not (issubclass(cls, base) and attrs.has(cls)):
+        if not (isinstance(cls, type) and issubclass(cls, base) and attrs.has(cls)):
             raise TypeError(
-                f"Expected the name of an installed {self.kind}, or an instance of an attrs "
-                f"subclass of tnframe.{base.__name__}. Received: {plugin!r}."
+                f"Each {self.kind} is an instance of an attrs subclass of tnframe.{base.__name__}, "
+                f"given by name or as an object. Received: {received!r}."
             )
-        return cls
 
     def _find(self, name: str) -> Offer:
         claims = [o for o in self.offers() if name in (o.component.name, o.full_name)]
@@ -119,6 +139,13 @@ class Registry(Generic[Plugin]):
                 f"Choose one of: {', '.join(offer.full_name for offer in claims)}."
             )
         return claims[0]
+
+
+def _loads_as(offer: Offer, cls: type) -> bool:
+    try:
+        return offer.load() is cls
+    except PluginError:
+        return False
 
 
 def _options(cls: type) -> dict[str, str]:

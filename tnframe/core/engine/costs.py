@@ -1,0 +1,69 @@
+"""What a network costs to run, and the cheapest program for it."""
+
+import functools
+
+import attrs
+
+from tnframe.core.engine.lowering import Program, lower
+from tnframe.core.network.graph import Network
+from tnframe.core.network.plan import USUAL_BATCH, Plan
+from tnframe.core.network.planner import plan_contraction
+from tnframe.core.network.rewrites import attach_data, pad_evenly
+
+# Starting and compiling a stage, and one turn of a loop, are worth about this much arithmetic.
+_FLOPS_PER_STAGE, _FLOPS_PER_TURN = 1e7, 1e6
+_FEW_STAGES = 16
+
+
+@functools.lru_cache(maxsize=16)
+def cheapest_program(network: Network) -> Program:
+    """Tries the network padded so that its cores are alike, and an irregular one as a weave."""
+    versions = [attach_data(version) for version in dict.fromkeys([network, pad_evenly(network)])]
+    programs = [lower(plan_contraction(version)) for version in versions]
+    if min(len(program.stages) for program in programs) > _FEW_STAGES:
+        programs.append(lower(plan_contraction(versions[-1], weights_first=False), weave=True))
+    return min(programs, key=_effort)
+
+
+def _effort(program: Program) -> float:
+    woven = program.weave.stages if program.weave else ()
+    turns = sum(len(stage.values) for stage in woven)
+    stages = len(program.stages) + len(woven)
+    return program.plan.flops + _FLOPS_PER_STAGE * stages + _FLOPS_PER_TURN * turns
+
+
+@attrs.frozen
+class Cost:
+    """What a network needs, known without its weights.
+
+    Attributes:
+        flops: The operations for each row in a forward pass. Training takes about three times that.
+        peak_bytes: The memory of a training step in float32, with Adam's state.
+    """
+
+    parameters: int
+    flops: int
+    peak_bytes: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.parameters:,} parameters, {self.flops:,} FLOPs a row, "
+            f"{self.peak_bytes // 10**6 + 1:,} MB to train"
+        )
+
+
+def cost(network: Network, batch_size: int = USUAL_BATCH) -> Cost:
+    """Estimates a network's needs. Those of a layer are `cost(layer.network)`."""
+    if network.truncation is None:
+        plan = cheapest_program(network).plan
+        sizes = {**plan.network.sizes, str(plan.network.batch): batch_size}
+        plan = Plan(attrs.evolve(plan.network, sizes=sizes), plan.steps)
+        flops, entries = plan.flops // batch_size, plan.peak_entries
+    else:
+        bond = max((network.sizes[index] for index in network.bonds), default=1)
+        reach = min(len(network.truncation.rows), len(network.truncation.rows[0])) // 2
+        side = min(network.truncation.max_bond, bond**reach) * bond
+        # A site takes a few products and an eigendecomposition of that side, in double precision.
+        flops = len(network.nodes) * side**3 * (6 * bond + 10)
+        entries = 2 * batch_size * len(network.nodes) * side**2 * (4 * bond + 6)
+    return Cost(network.parameter_count, flops, 4 * (entries + 3 * network.parameter_count))

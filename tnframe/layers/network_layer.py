@@ -1,0 +1,298 @@
+"""What the layers that hold a network share: building, calling, calibrating and saving."""
+
+import functools
+import math
+import random
+import warnings
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, Self
+
+import attrs
+import keras
+import numpy as np
+from keras import ops
+
+from tnframe.core.engine.arrays import NUMPY, Array
+from tnframe.core.engine.costs import cost
+from tnframe.core.limits import check_memory
+from tnframe.core.network.bridge import read_wiring
+from tnframe.core.registry.contracts import Architecture, Sites, check_size
+from tnframe.core.registry.registries import architectures
+from tnframe.core.registry.wiring import check_fit
+from tnframe.layers.backend import read, require
+from tnframe.layers.basis import (
+    apply_gains,
+    centring_basis,
+    change_basis,
+    sample_rows,
+    second_moments,
+)
+from tnframe.layers.contraction import Contraction, centre
+from tnframe.layers.encoding import Choice, Encoding
+from tnframe.layers.featurize import LAYER_ARGUMENTS, Featurize
+from tnframe.layers.noise import uniform
+from tnframe.layers.persistence import SavedLayer, current_config, digest
+from tnframe.layers.starts import STARTS, identity_start
+from tnframe.layers.storage import Storage
+from tnframe.layers.truncated import TruncatedContraction
+
+# While set, layers hand their vectors to this function and return its answer.
+INTERCEPT: ContextVar[Callable[["NetworkLayer", Array], Array] | None] = ContextVar(
+    "intercept", default=None
+)
+
+
+@functools.lru_cache(maxsize=16)
+def _contraction_of(storage: Storage) -> Contraction | TruncatedContraction:
+    """Layers of one shape share their compiled code."""
+    return (TruncatedContraction if storage.network.truncation else Contraction)(storage)
+
+
+class NetworkLayer(SavedLayer):
+    """Contracts copies of one network with vectors `(batch, copies, sites, d)`.
+
+    A subclass says how its input becomes that. `TensorNetwork` describes the arguments.
+    """
+
+    def __init__(
+        self,
+        architecture: str | Architecture = "mps",
+        units: int | None = None,
+        *,
+        featurization: Choice | None = None,
+        start: str | None = None,
+        dropout: float = 0.0,
+        kernel_regularizer: Any = None,
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**{key: options.pop(key) for key in LAYER_ARGUMENTS if key in options})
+        check_size("units", 1 if units is None else units)
+        if start is not None and start not in STARTS:
+            raise ValueError(f"`start` must be one of {list(STARTS)}. Received: {start!r}.")
+        if not 0 <= dropout < 1:
+            raise ValueError(f"`dropout` must be at least 0 and below 1. Received: {dropout!r}.")
+        # Long products need single precision at least, under a mixed policy too.
+        self.autocast = False
+        if (
+            seed is not None
+            and isinstance(architecture, str)
+            and "seed" in architectures.options(architecture)
+        ):
+            options["seed"] = seed
+        self.architecture = architectures.create(architecture, **options)
+        self.units = units and int(units)
+        self.encoding = None if featurization is None else Encoding.of(featurization)
+        self.start = start
+        self.dropout = dropout
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.seed = seed
+        # Python's generator is the one that `keras.utils.set_random_seed` sets.
+        self._seed = random.getrandbits(31) if seed is None else int(seed)
+        self._dropout_seed = keras.random.SeedGenerator(self._seed)
+        self._saved_storage: Storage | None = None
+
+    def __call__(self, inputs: Array, *args: Any, **kwargs: Any) -> Array:
+        source = getattr(getattr(inputs, "_keras_history", None), "operation", None)
+        if isinstance(source, Featurize) and not self.built:
+            self.encoding = self.encoding or source.encoding
+            if (source.variable_dtype, self.variable_dtype) == ("float32", "float64"):
+                warnings.warn(
+                    f"The layer {self.name!r} is float64, but {source.name!r} rounds features "
+                    "to float32. Give `dtype='float64'` to that layer and to the Input too.",
+                    stacklevel=2,
+                )
+        return super().__call__(inputs, *args, **kwargs)
+
+    def _arrangement(self, grid: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
+        """For the input's grid of sites: that of one network, and the number of copies."""
+        return grid, 1
+
+    def build(self, input_shape: tuple[Any, ...]) -> None:
+        self._encoding = self._encoding_for(input_shape)
+        self.sites, copies = self._arrangement(tuple(input_shape[1:-1]))
+        self.input_spec = keras.InputSpec(shape=(None, *input_shape[1:]))
+        sites = Sites(self.sites, self._encoding.dims(self.sites), self.units or 1)
+        if self._saved_storage:
+            wiring, network = None, self._saved_storage.network
+        else:
+            wiring = self.architecture.wire(sites)
+            network = read_wiring(wiring)
+        units = self.units or network.volume(network.outputs)
+        check_fit(network, attrs.evolve(sites, units=units))
+        square = (len(sites), input_shape[-1], input_shape[-1])
+        needs = copies * cost(network).peak_bytes + 32 * math.prod(square)
+        check_memory(
+            needs * np.dtype(self.variable_dtype).itemsize // 4,
+            f"Training a network of {copies * network.parameter_count:,} parameters",
+            self.architecture.way_out,
+        )
+        self.network, self.units = network, units
+        self._storage = self._saved_storage or Storage.of(network, copies)
+        self._contraction = _contraction_of(self._storage)
+        self.supports_jit = not network.truncation
+
+        rng = np.random.default_rng(self._seed)
+        starts = [self._storage.pack(self._starting_cores(rng)) for _ in range(copies)]
+        values = [np.concatenate(parts) for parts in zip(*starts, strict=True)]
+        typical = self._encoding.typical(self.sites, sample_rows(square), rng)
+        basis = self._basis_for(typical)
+        self._start_digest = digest([*values, basis], self.variable_dtype)
+        if wiring and wiring.has_values:
+            values = self._stored([np.asarray(core.tensor) for core in wiring.cores], basis)
+        self.kernels = [
+            self._add(f"cores_{n}", value, regularizer=self.kernel_regularizer)
+            for n, value in enumerate(values)
+        ]
+        self.basis = self._add("basis", basis, trainable=False)
+        self.moments = self._add("moments", second_moments(typical), trainable=False)
+
+    def _add(self, name: str, value: Array, **options: Any) -> keras.Variable:
+        return self.add_weight(
+            value.shape,
+            lambda *_, **__: ops.convert_to_tensor(value, self.variable_dtype),
+            name=name,
+            autocast=False,
+            **options,
+        )
+
+    def _starting_cores(self, rng: np.random.Generator) -> list[Array]:
+        start = STARTS[self.start] if self.start else self.architecture.start
+        return apply_gains(
+            self.network, start(self.network, rng) or identity_start(self.network, rng)
+        )
+
+    def _stored(self, cores: Sequence[Array], basis: Array) -> list[Array]:
+        """The variables' values for cores that take raw feature vectors, alike in every copy."""
+        if any(np.iscomplexobj(core) or not np.isfinite(core).all() for core in cores):
+            raise ValueError("The values of cores must be real and finite.")
+        inverse = np.linalg.inv(np.asarray(basis, self.variable_dtype).astype("float64"))
+        packed = self._storage.pack(change_basis(NUMPY, self.network, cores, inverse))
+        return [np.tile(values, self._storage.copies) for values in packed]
+
+    def call(self, inputs: Array, training: bool = False) -> Array:
+        shape = (-1, self._storage.copies, *self.basis.shape[:2])
+        vectors = ops.reshape(ops.cast(inputs, self.variable_dtype), shape)
+        if visit := INTERCEPT.get():
+            outputs = ops.cast(visit(self, np.asarray(vectors, "float64")), self.variable_dtype)
+            return ops.reshape(outputs, (-1, self.units))
+        kept = ops.ones((1, 1, 1), self.variable_dtype)
+        if training and self.dropout:
+            rows, copies, sites, _ = ops.shape(vectors)
+            draws = uniform((sites * copies, rows), self.variable_dtype, self._dropout_seed)
+            kept = ops.cast(draws >= self.dropout, self.variable_dtype) / (1 - self.dropout)
+            kept = ops.reshape(kept, (sites, copies, -1))
+        basis, *kernels = map(read, [self.basis, *self.kernels])
+        outputs = self._contraction(vectors, basis, kept, kernels, bool(training))
+        require(ops.all(ops.isfinite(outputs)), self.range_advice)
+        return ops.reshape(outputs, (-1, self.units))
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return input_shape[0], self.units
+
+    def compute_output_spec(self, inputs: Array, training: bool = False) -> keras.KerasTensor:
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.variable_dtype)
+
+    def _repr_png_(self) -> bytes | None:
+        return self.network._repr_png_() if self.built else None
+
+    @property
+    def range_advice(self) -> str:
+        """What to tell a user when an output is not finite."""
+        return (
+            f"The outputs of the layer {self.name!r} are NaN or have left the range of "
+            f"{self.variable_dtype}. If its features are finite, their product is too large or too "
+            "small. Use the `affine` featurization, whose constant component keeps long products "
+            "near 1, on inputs like those of training. In training, lower the learning rate."
+        )
+
+    @property
+    def bond_dims(self) -> dict[str, int]:
+        """The size of each bond, by name. On a chain they run from left to right."""
+        return {bond: self.network.sizes[bond] for bond in self.network.bonds}
+
+    @property
+    def is_untrained(self) -> bool:
+        """Whether the weights are still exactly those of the layer's own start."""
+        return self._digest() == self._start_digest
+
+    def _digest(self) -> bytes:
+        return digest([w.numpy() for w in [*self.kernels, self.basis]], self.variable_dtype)
+
+    @property
+    def calibration_rows(self) -> int:
+        """How many rows of input are enough for `calibrate`."""
+        return sample_rows((math.prod(self.input_spec.shape[1:]), self.basis.shape[-1]))
+
+    def calibrate(self, vectors: Array) -> None:
+        """Records the moments of typical input. An untrained layer also centres its start on it."""
+        vectors = np.asarray(vectors, "float64").reshape(-1, *self.basis.shape[:2])
+        if self.is_untrained:
+            self.basis.assign(self._basis_for(vectors))
+        self.moments.assign(second_moments(vectors))
+
+    def contract(self, vectors: Array) -> tuple[Array, Array]:
+        """`(value, log_scale)` for vectors `(rows, copies, sites, d)`, on NumPy in float64."""
+        value, exponent, _ = self._run_on_numpy(vectors)
+        return value.transpose(2, 0, 1), exponent.T[..., None] * math.log(2)
+
+    def _run_on_numpy(self, vectors: Array) -> tuple[Array, Array, Any]:
+        basis, *kernels = (np.asarray(w.numpy(), "float64") for w in [self.basis, *self.kernels])
+        return self._contraction.run(NUMPY, centre(NUMPY, vectors, basis), kernels)
+
+    def probe_input(self) -> Array:
+        return self._encoding.typical(self.sites, 2, np.random.default_rng(0))
+
+    def probe(self, inputs: Array) -> Array:
+        value, log_scale = self.contract(np.repeat(inputs[:, None], self._storage.copies, axis=1))
+        # A direction and a logarithm stay comparable where the outputs themselves would overflow.
+        norm = np.linalg.norm(value, axis=-1, keepdims=True).clip(1e-300)
+        return np.dstack([value / norm, log_scale + np.log(norm)]).reshape(len(inputs), -1).T
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        store["untrained"] = self.is_untrained
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        self._start_digest = self._digest() if np.asarray(store["untrained"]) else b""
+
+    def get_config(self) -> dict[str, Any]:
+        storage = self._storage if self.built else self._saved_storage
+        return {
+            **super().get_config(),
+            "architecture": architectures.describe(self.architecture),
+            "units": self.units,
+            "encoding": self.encoding and self.encoding.to_config(),
+            "start": self.start,
+            "dropout": self.dropout,
+            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
+            "seed": self.seed,
+            "storage": storage and storage.to_config(),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = current_config(config)
+        encoding, storage = config.pop("encoding"), config.pop("storage")
+        layer = cls(architectures.restore(config.pop("architecture")), **config)
+        layer.encoding = encoding and Encoding.from_config(encoding)
+        layer._saved_storage = storage and Storage.from_config(storage)
+        return layer
+
+    def _basis_for(self, vectors: Array) -> Array:
+        return centring_basis(self.network, vectors, self._encoding.constants(self.sites))
+
+    def _encoding_for(self, shape: tuple[Any, ...]) -> Encoding:
+        """What feeds the layer, with as many channels as explain the size of its vectors."""
+        if all(shape[1:]) and len(shape) >= (2 if self.encoding else 3):
+            encoding = self.encoding or Encoding.of("affine")
+            for channels in range(1, shape[-1] + 1):
+                if attrs.evolve(encoding, channels=channels).width == shape[-1]:
+                    return attrs.evolve(encoding, channels=channels)
+        raise ValueError(
+            f"{type(self).__name__} takes feature vectors (batch, ..., d), where d suits its "
+            f"featurization and every size but the batch is known. Received: {shape}. "
+            "Put a `Featurize` layer before it."
+        )
