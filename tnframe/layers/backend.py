@@ -23,7 +23,7 @@ else:
         "Set the environment variable KERAS_BACKEND=tensorflow."
     )
 
-_LONGEST_WRITTEN_SUM = 32
+_LONGEST_WRITTEN_SUM, _MOST_WRITTEN_TERMS = 32, 1024
 
 
 def widest_float() -> str:
@@ -49,10 +49,15 @@ class KerasNamespace(Namespace):
 
     def sum_products(self, left: Array, right: Array, axes: tuple[int, ...]) -> Array:
         # XLA's CPU reductions take twice as long as the same sum written out term by term.
-        if len(axes) > 1 or not (left.shape[axes[0]] or math.inf) <= _LONGEST_WRITTEN_SUM:
+        sizes = [left.shape[axis] or math.inf for axis in axes]
+        if max(sizes) > _LONGEST_WRITTEN_SUM or math.prod(sizes) > _MOST_WRITTEN_TERMS:
             return super().sum_products(left, right, axes)
-        terms = zip(ops.unstack(left, axis=axes[0]), ops.unstack(right, axis=axes[0]), strict=True)
-        return functools.reduce(operator.add, (first * second for first, second in terms))
+        last, *others = sorted(axes, reverse=True)
+        terms = zip(ops.unstack(left, axis=last), ops.unstack(right, axis=last), strict=True)
+        total = functools.reduce(operator.add, (first * second for first, second in terms))
+        for axis in others:
+            total = functools.reduce(operator.add, ops.unstack(total, axis=axis))
+        return total
 
     def leading_eigenvectors(self, matrices: Array, count: int) -> tuple[Array, Array]:
         values, vectors = ops.eigh(ops.stop_gradient(ops.nan_to_num(matrices)))

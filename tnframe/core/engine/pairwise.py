@@ -49,13 +49,12 @@ def _by_matmul(
     rows, columns = _without(left.indices, right.indices), _without(right.indices, left.indices)
 
     def moved(first: Tensor, second: Tensor, rows: Indices, columns: Indices) -> float:
-        """The entries that have to be transposed for the product `first @ second`."""
+        """The work of transposing for the product `first @ second`."""
+        product = _volume(first, shared + rows) * _volume(second, columns)
         return (
-            _volume(first) * (first.indices != shared + rows + inner)
-            + _volume(second) * (second.indices != shared + inner + columns)
-            + _volume(first, shared + rows)
-            * _volume(second, columns)
-            * (result != shared + rows + columns)
+            _volume(first) * _effort(first.indices, shared + rows + inner)
+            + _volume(second) * _effort(second.indices, shared + inner + columns)
+            + product * _effort(shared + rows + columns, result)
         )
 
     if moved(right, left, columns, rows) < moved(left, right, rows, columns):
@@ -73,6 +72,11 @@ def _by_matmul(
     order = shared + rows + columns
     product = xp.reshape(product, [sizes[index] for index in order])
     return reduce_to(xp, Tensor(product, order), result)
+
+
+def _effort(order: Indices, wanted: Indices) -> int:
+    """A transposition that keeps the last axis copies whole rows, which is several times faster."""
+    return (order != wanted) + 3 * (order[-1] != wanted[-1])
 
 
 def contract_step(
