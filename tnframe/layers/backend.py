@@ -23,7 +23,7 @@ else:
         "Set the environment variable KERAS_BACKEND=tensorflow."
     )
 
-_LONGEST_WRITTEN_SUM, _MOST_WRITTEN_TERMS = 32, 1024
+_LONGEST_WRITTEN_SUM = 32
 
 
 def widest_float() -> str:
@@ -49,15 +49,18 @@ class KerasNamespace(Namespace):
 
     def sum_products(self, left: Array, right: Array, axes: tuple[int, ...]) -> Array:
         # XLA's CPU reductions take twice as long as the same sum written out term by term.
-        sizes = [left.shape[axis] or math.inf for axis in axes]
-        if max(sizes) > _LONGEST_WRITTEN_SUM or math.prod(sizes) > _MOST_WRITTEN_TERMS:
-            return super().sum_products(left, right, axes)
         last, *others = sorted(axes, reverse=True)
-        terms = zip(ops.unstack(left, axis=last), ops.unstack(right, axis=last), strict=True)
-        total = functools.reduce(operator.add, (first * second for first, second in terms))
-        for axis in others:
-            total = functools.reduce(operator.add, ops.unstack(total, axis=axis))
-        return total
+        terms = left.shape[last] or math.inf
+        if terms > _LONGEST_WRITTEN_SUM:
+            return super().sum_products(left, right, axes)
+        pairs = zip(ops.unstack(left, axis=last), ops.unstack(right, axis=last), strict=True)
+        total = functools.reduce(operator.add, (first * second for first, second in pairs))
+        while (
+            others
+            and (terms := terms * (left.shape[others[0]] or math.inf)) <= _LONGEST_WRITTEN_SUM
+        ):
+            total = functools.reduce(operator.add, ops.unstack(total, axis=others.pop(0)))
+        return ops.sum(total, axis=others) if others else total
 
     def leading_eigenvectors(self, matrices: Array, count: int) -> tuple[Array, Array]:
         values, vectors = ops.eigh(ops.stop_gradient(ops.nan_to_num(matrices)))

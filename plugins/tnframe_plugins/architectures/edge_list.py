@@ -24,7 +24,7 @@ class EdgeList:
         bonds: Pairs of names. A core's axes are its features, then its bonds in this order.
         output: The name of the core that has the output.
         roles: Cores with one role and one shape are tied.
-        sweeps: As for `tnframe.Wiring`, by name. So is `grid`.
+        groups: As for `tnframe.Wiring`, by name. So is `grid`.
         fixed: The sizes that some bonds have whatever `bond_dim` is, by their place in `bonds`.
     """
 
@@ -32,7 +32,7 @@ class EdgeList:
     bonds: Sequence[tuple[str, str]]
     output: str
     roles: Mapping[str, Hashable] = attrs.field(factory=dict)
-    sweeps: Sequence[Sequence[str]] = ()
+    groups: Sequence[Any] = ()
     grid: Sequence[Sequence[str]] = ()
     fixed: Mapping[int, int] = attrs.field(factory=dict)
 
@@ -51,13 +51,17 @@ class EdgeList:
                 ties.setdefault(
                     (self.roles[name], len(self.features[name]), node.shape), []
                 ).append(node)
+
+        def named(names: Any) -> Any:
+            return nodes[names] if isinstance(names, str) else list(map(named, names))
+
         return tnframe.Wiring(
             nodes=list(nodes.values()),
             features=[edges["feature", site] for site in range(len(sites))],
             output=edges["output"],
             ties=[group for group in ties.values() if len(group) > 1],
-            sweeps=[[nodes[name] for name in sweep] for sweep in self.sweeps],
-            grid=[[nodes[name] for name in row] for row in self.grid],
+            groups=named(self.groups),
+            grid=named(self.grid),
             max_bond=max_bond,
         )
 

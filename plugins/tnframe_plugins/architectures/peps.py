@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from typing import Any
 
 import attrs
+import numpy as np
 
 import tnframe
 from tnframe_plugins.architectures import options
@@ -43,23 +45,30 @@ class Grid(tnframe.Architecture):
         ]
         output = grid[height // 2][width // 2]
         inner = [name for row in grid[1:-1] for name in row[1:-1]]
-        sweeps = [[name for name in sweep if name != output] for sweep in _from_the_corners(grid)]
+        groups = _from_the_corners(np.array(grid, object), output)
         edges = EdgeList(
-            cores, bonds, output, dict.fromkeys(inner if self.tied else (), "site"), sweeps, grid
+            cores, bonds, output, dict.fromkeys(inner if self.tied else (), "site"), groups, grid
         )
         return edges.wire(sites, self.bond_dim, self.max_bond)
 
 
-def _from_the_corners(grid: list[list[str]]) -> list[list[str]]:
-    """Line by line from each corner to the middle, or on a strip from its two ends."""
-    if len(grid[0]) > len(grid):
-        grid = [list(line) for line in zip(*grid, strict=True)]
-    middle, half = len(grid) // 2, len(grid[0]) // 2
+def _from_the_corners(grid: tnframe.Array, output: str) -> list[Any]:
+    """Mirror images, so that they run side by side: four quarters, or the two ends of a strip."""
+
+    def inwards(block: tnframe.Array) -> list[Any]:
+        """Four blocks in turn, where the last and smallest is the one open on all sides."""
+        if block.size <= 2:
+            return [name for name in block.flat if name != output]
+        i, j = (-(-side // 2) for side in block.shape)
+        return [
+            inwards(part) for part in (block[:i, :j], block[:i, j:], block[i:, :j], block[i:, j:])
+        ]
+
+    grid = grid.T if grid.shape[1] > grid.shape[0] else grid
+    middle, half = (side // 2 for side in grid.shape)
     halves = (grid[:middle], grid[middle:][::-1])
-    if len(grid) > 1.4 * len(grid[0]):
-        return [[name for line in lines for name in line] for lines in halves]
+    if len(grid) > 1.4 * grid.shape[1]:
+        return [[name for name in lines.flat if name != output] for lines in halves]
     return [
-        [name for line in lines for name in (line[half:][::-1] if mirrored else line[:half])]
-        for lines in halves
-        for mirrored in (False, True)
+        inwards(part) for lines in halves for part in (lines[:, :half], lines[:, half:][:, ::-1])
     ]

@@ -117,15 +117,12 @@ def _choose_layouts(plan: Plan) -> dict[int, Indices]:
         batched = [batch in plan.indices(operand) for operand in operands]
         # The batch goes last, where GEMMs and vector units want it, except between two matrices.
         matrices = summed and batched == [True, True] and all(set(kept) & set(i) for i in legs)
+        matrices = matrices and min(map(plan.network.volume, [*legs, kept])) > 300
         for operand, indices, has_batch in zip(operands, legs, batched, strict=True):
             on_right = matrices and kept[0] not in indices
             # A first operand loses its indices one partner at a time, best from the last axis.
             own = summed[::-1] if operand == operands[0] and len(operands) > 2 else summed
             order = [i for i in (own + kept if on_right else kept + own) if i in indices]
-            if has_batch and len(indices) > 3 and not matrices and operand in plan.results:
-                # A large state stays as its own product leaves it, which is alike in like sweeps.
-                newest = plan.indices(plan.step(operand).operands[-1])
-                order = sorted(indices, key=lambda index: index not in newest)
             if has_batch:
                 order.insert(0 if matrices else len(order), str(batch))
             layouts[operand] = tuple(order)

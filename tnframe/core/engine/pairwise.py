@@ -12,6 +12,7 @@ Semiring = Literal["sum", "max"]
 
 # A matrix with so few entries is applied faster entry by entry than by a matrix product.
 _TINY = 9
+_SMALL = 300
 
 
 class Tensor(NamedTuple):
@@ -29,12 +30,25 @@ def contract_pair(
     right = reduce_to(xp, right, _among(right.indices, left.indices + result), semiring)
     rows, columns = _without(left.indices, right.indices), _without(right.indices, left.indices)
     inner = _without(max(left, right, key=_volume).indices, result)
-    if semiring == "sum" and rows and columns and inner and _volume(left, rows + inner) > _TINY:
+    # With the samples last in both operands, a matrix product would have to transpose everything.
+    least = _SMALL if left.indices[-1:] == right.indices[-1:] == result[-1:] else _TINY
+    own = [
+        _volume(left, rows + inner),
+        _volume(right, inner + columns),
+        _volume(left, rows) * _volume(right, columns),
+    ]
+    if (
+        semiring == "sum"
+        and rows
+        and columns
+        and inner
+        and (min(own) if least == _SMALL else own[0]) > least
+    ):
         return _by_matmul(xp, left, right, inner, result)
 
     # Reducing in the larger operand's own order spares it a transposition.
     larger = max(left, right, key=_volume).indices
-    order = larger + _without(result, larger) if inner else result
+    order = _without(result, larger) + larger if inner else result
     first, second = _spread(xp, left, order), _spread(xp, right, order)
     if semiring == "sum" and inner:
         summed = xp.sum_products(first, second, tuple(map(order.index, inner)))

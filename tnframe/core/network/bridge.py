@@ -10,7 +10,7 @@ import numpy as np
 import tensornetwork as tn
 
 from tnframe.core.limits import check_memory
-from tnframe.core.network.graph import Network, Node, Truncation
+from tnframe.core.network.graph import Network, Node, Truncation, map_groups
 
 
 def placeholder(*shape: int, name: str | None = None) -> tn.Node:
@@ -32,7 +32,8 @@ class Wiring:
         features: The dangling edge of each feature, in the input's row-major order.
         output: The dangling edge of the output.
         ties: Groups of cores that share their values.
-        sweeps: Optional advice for a graph with many loops: runs of cores to contract in order.
+        groups: Optional advice for a graph with many loops: nested lists of cores. The members of
+            each list are contracted from left to right.
         grid: With `max_bond`, the cores as rows. Each has a feature, and bonds to neighbours only.
         max_bond: Makes the contraction approximate, by a boundary MPS with bonds up to this size.
         has_values: Whether the nodes hold the weights to start from, for raw feature vectors.
@@ -42,7 +43,7 @@ class Wiring:
     features: Sequence[tn.Edge]
     output: tn.Edge
     ties: Sequence[Sequence[tn.Node]] = ()
-    sweeps: Sequence[Sequence[tn.Node]] = ()
+    groups: Sequence[Any] = ()
     grid: Sequence[Sequence[tn.Node]] = ()
     max_bond: int | None = None
     has_values: bool = False
@@ -73,9 +74,7 @@ def read_wiring(wiring: Wiring) -> Network:
 
     ties = {core: names[group[0]] for group in wiring.ties for core in group}
     place = {core: position for position, core in enumerate(names)}
-    sweeps, grid = (
-        [[place[c] for c in cores] for cores in part] for part in (wiring.sweeps, wiring.grid)
-    )
+    groups, grid = map_groups(place.__getitem__, (wiring.groups, wiring.grid))
     return Network(
         nodes=tuple(
             Node(name, [index_of[edge] for edge in core.edges], ties.get(core))
@@ -84,7 +83,7 @@ def read_wiring(wiring: Wiring) -> Network:
         sizes={index: int(edge.dimension) for edge, index in index_of.items()},
         features=features,
         outputs=["output"],
-        sweeps=sweeps,
+        groups=groups,
         truncation=Truncation(grid, wiring.max_bond) if wiring.max_bond else None,
     )
 
@@ -155,6 +154,6 @@ def connect_nodes(network: Network, cores: Sequence[Any], backend: str, dtype: A
         if node.tie is not None:
             tied.setdefault(node.tie, []).append(made)
     features = [dangling[index] for index in network.features]
-    sweeps = [[nodes[position] for position in sweep] for sweep in network.sweeps]
+    groups = map_groups(nodes.__getitem__, network.groups)
     output = dangling[network.outputs[0]]
-    return Wiring(nodes, features, output, list(tied.values()), sweeps, has_values=True)
+    return Wiring(nodes, features, output, list(tied.values()), groups, has_values=True)

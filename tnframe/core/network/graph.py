@@ -1,7 +1,7 @@
 """The description of a tensor network."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,8 +23,15 @@ class Node:
     tie: str | None = None
 
 
-def _groups(groups: Iterable[Iterable[int]]) -> tuple[tuple[int, ...], ...]:
-    return tuple(map(tuple, groups))
+def map_groups(function: Callable[[Any], Any], groups: Any) -> Any:
+    """Applies a function to the members of nested lists or tuples, and gives nested tuples."""
+    if isinstance(groups, list | tuple):
+        return tuple(map_groups(function, group) for group in groups)
+    return function(groups)
+
+
+def _groups(groups: Iterable[Any]) -> tuple[Any, ...]:
+    return map_groups(int, tuple(groups))
 
 
 @attrs.frozen
@@ -45,7 +52,7 @@ class Network:
         features: The indices that take feature vectors, in the input's row-major order.
         outputs: The indices of the result. All others that take no feature are summed.
         batch: The index over samples, once data is attached.
-        sweeps: Advice to the planner: runs of nodes to contract one after another.
+        groups: Advice to the planner: nested tuples of nodes, each contracted from left to right.
         truncation: How the contraction is approximated, if it is not exact.
     """
 
@@ -54,7 +61,7 @@ class Network:
     features: Indices = attrs.field(default=(), converter=_indices)
     outputs: Indices = attrs.field(default=(), converter=_indices)
     batch: str | None = None
-    sweeps: tuple[tuple[int, ...], ...] = attrs.field(default=(), converter=_groups)
+    groups: tuple[Any, ...] = attrs.field(default=(), converter=_groups)
     truncation: Truncation | None = None
 
     def __attrs_post_init__(self) -> None:

@@ -2,10 +2,12 @@
 
 General path finders count FLOPs but give irregular orders, and regular ones run many times
 faster. So the regular parts come first: branches are peeled from their tips, the network's own
-sweeps are followed, and runs of nodes on a loop are multiplied in order. opt_einsum orders the rest.
+advice is followed, and runs of nodes on a loop are multiplied in order. opt_einsum orders the rest.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import attrs
 import opt_einsum
@@ -40,7 +42,7 @@ def plan_contraction(network: Network, weights_first: bool = True) -> Plan:
     values: Sequence[int] = range(len(network.nodes))
     if network.batch is not None:
         terms, values = _peel_branches(draft, weights_first)
-        values = [*values, *_follow_sweeps(draft, terms)]
+        values = [*values, *_follow_advice(draft, terms, network.groups)]
         values = [*values, *_multiply_runs(draft, terms)]
     _contract_rest(draft, values)
     return draft.finish()
@@ -114,13 +116,18 @@ def _absorb(draft: Draft, core: int, arrivals: Sequence[int | _Term], merge: boo
     return _Term(core, (*direct, *(_vector(draft, child) for child in children)))
 
 
-def _follow_sweeps(draft: Draft, terms: dict[int, _Term]) -> Iterator[int]:
-    """Takes the nodes of each advised sweep out of `terms`, and yields their product."""
-    for sweep in draft.network.sweeps:
-        state: list[int] = []
-        for term in (terms.pop(position) for position in sweep if position in terms):
-            state = [draft.contract([*term.vectors, *state, term.weights])]
-        yield from state
+def _follow_advice(draft: Draft, terms: dict[int, _Term], groups: Sequence[Any]) -> list[int]:
+    """Takes the nodes of each group out of `terms`. Returns one value a group that had any."""
+    values = []
+    for group in groups:
+        if isinstance(group, tuple):
+            members = _follow_advice(draft, terms, group)
+            values += (
+                [functools.reduce(lambda *pair: draft.contract(pair), members)] if members else []
+            )
+        elif group in terms:
+            values.append(_vector(draft, terms.pop(group)))
+    return values
 
 
 def _multiply_runs(draft: Draft, terms: dict[int, _Term]) -> Iterator[int]:

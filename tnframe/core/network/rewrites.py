@@ -16,7 +16,7 @@ def attach_data(network: Network, batch_size: int = USUAL_BATCH) -> Network:
         sizes={**network.sizes, BATCH: batch_size},
         outputs=(*network.outputs, BATCH),
         batch=BATCH,
-        sweeps=network.sweeps,
+        groups=network.groups,
     )
 
 
