@@ -8,6 +8,7 @@ import tnframe
 from tnframe.layers import Featurize, TensorNetwork
 
 ARCHITECTURES = ["mps", "tr", "ttn"]
+FEATURIZATIONS = ["affine", "binned", "categorical", "complement", "fourier", "polynomial", "trig"]
 
 
 def sequential(

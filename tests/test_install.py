@@ -38,3 +38,14 @@ def test_the_installed_command_trains(package, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", where], **options).count(str(site)) == 2
     command = [site / "bin" / "tnframe", "train", "digits", "--epochs", "3", "--json"]
     assert json.loads(subprocess.check_output(command, **options))["test_accuracy"] > 0.8
+
+
+def test_a_new_package_passes_its_tests(tmp_path):
+    command = [sys.executable, "-m", "tnframe", "plugins", "new", "tnframe-mine"]
+    subprocess.check_call(command, cwd=tmp_path)
+    package, site = tmp_path / "tnframe-mine", tmp_path / "site"
+    subprocess.check_call([*PIP, "install", *FLAGS, "--target", site, package])
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    subprocess.check_call([sys.executable, "-m", "pytest", "-q"], cwd=package, env=environment)
+    again = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "exists already" in again.stderr

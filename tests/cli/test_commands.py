@@ -137,3 +137,16 @@ def test_a_signal_keeps_the_best_model_and_the_earlier_file(number, tmp_path):
     assert (process.returncode, "Traceback" in rest) == (128 + number, False)
     assert (tmp_path / "m.keras").read_text() == "earlier"
     assert tnframe.load_model(tmp_path / "m.interrupted.keras").output_shape == (None, 10)
+
+
+def test_show_prints_the_cost_and_draws(run, tmp_path):
+    printed = run("show", "graph", "3", "--set", "edges=[(0,1,4),(1,2,5)]", "-o", "graph.png")
+    assert printed.startswith(f"{2 * 4 + 2 * 4 * 5 * 10 + 2 * 5} parameters")
+    assert Image.open(tmp_path / "graph.png").width > 100
+
+
+@pytest.mark.parametrize("name", ["../up", "class", "json", "two words"])
+def test_a_new_package_needs_a_usable_name(run, name, tmp_path):
+    with pytest.raises(SystemExit, match="name"):
+        run("plugins", "new", name)
+    assert not list(tmp_path.iterdir())

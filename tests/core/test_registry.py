@@ -46,6 +46,22 @@ def test_a_name_claimed_twice_needs_its_package(install):
     assert type(tnframe.architectures.create("tnframe/mps")).__name__ == "Chain"
 
 
+@pytest.mark.parametrize(("contract", "older"), [(0, "dated_0"), (2, "tnframe")])
+def test_another_contract_is_explained(install, contract, older):
+    source = PLUGIN.format(name="loop").replace('Ring"', f'Ring", contract={contract}')
+    install(f"dated_{contract}", source)
+    with pytest.raises(
+        tnframe.PluginError, match=f"version {contract} of the plugin contract.*package {older}"
+    ):
+        tnframe.architectures.create("loop")
+    assert tnframe.architectures.describe(tnframe.architectures.create("tr"))["name"] == "tr"
+
+
+def test_only_a_plugin_class_can_be_registered():
+    with pytest.raises(TypeError, match=r"subclass of tnframe\.Architecture"):
+        tnframe.architectures.register("count", CountBonds)
+
+
 def test_unknown_names_and_options_get_a_hint():
     with pytest.raises(ValueError, match=r"Unknown architecture 'tnn'. Did you mean 'ttn'"):
         tnframe.architectures.create("tnn")
@@ -81,3 +97,5 @@ def test_analyze_parts_options_from_inputs_and_checks_requirements():
     assert tnframe.analyze(CountBonds(), model=sequential("mps"), factor=2) == 10
     with pytest.raises(ValueError, match="needs a network that is a plain tree"):
         tnframe.analyze(CountBonds(), model=sequential("tr"))
+    with pytest.raises(ValueError, match="contracted exactly, without `max_bond`"):
+        tnframe.analyze(CountBonds(), model=sequential("peps", max_bond=2))

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import tnframe
-from tests.models import ARCHITECTURES, sequential
+from tests.models import ARCHITECTURES, FEATURIZATIONS, sequential
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_2000_features_start_well_with_every_featurization(architecture, rng):
-    for name in tnframe.featurizations.names():
+    for name in FEATURIZATIONS:
         options = {"polynomial": {"degree": 1}, "binned": {"bins": 2}, "fourier": {"size": 2}}
         kind = tnframe.featurizations.create(name, **options.get(name, {}))
         x = rng.random((32, 2000), dtype="float32")

@@ -25,6 +25,9 @@ Data = Annotated[
 Model = Annotated[Path, Argument(metavar="MODEL", help="A .keras file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Count = int | None
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of a plugin.")
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -62,9 +65,7 @@ def train(
     task: Annotated[
         Literal["classification", "regression"] | None, Option(help="By default, from the targets.")
     ] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of a plugin.")
-    ] = None,
+    settings: Settings = None,
     seed: Annotated[
         int, Option(min=0, max=2**31 - 1, help="Fixes the split and the training.")
     ] = 0,
@@ -76,8 +77,15 @@ def train(
     """
     from tnframe.cli.request import Request, assign_settings
 
-    plugins = assign_settings(architecture, featurization, optimizer, settings or [])
-    request = Request(*plugins, size, crop, bond_dim, epochs, batch_size, jitter, task, seed)
+    names = {
+        tnframe.architectures: architecture,
+        tnframe.featurizations: featurization,
+        tnframe.optimizers: optimizer,
+    }
+    graph, features, method = assign_settings(names, settings or [])
+    request = Request(
+        graph, features, method, size, crop, bond_dim, epochs, batch_size, jitter, task, seed
+    )
 
     from tnframe.cli import training
 
@@ -101,15 +109,52 @@ def evaluate(model: Model, data: Data, as_json: Json = False) -> None:
 
 
 @app.command()
-def plugins(as_json: Json = False) -> None:
-    """List the installed architectures, featurizations, optimizers and analyses."""
+def show(
+    architecture: Annotated[str, Argument(help="A name from `tnframe plugins`.")],
+    shape: Annotated[list[int], Argument(min=1, help="The sides of the grid of features.")],
+    units: Annotated[int, Option(min=1, help="The number of outputs.")] = 10,
+    dim: Annotated[int, Option(min=1, help="The size of a feature vector.")] = 2,
+    settings: Settings = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Draw to this image file.")
+    ] = None,
+) -> None:
+    """Print what a network would cost, and draw it."""
+    from tnframe.cli.request import assign_settings
+
+    (choice,) = assign_settings({tnframe.architectures: architecture}, settings or [])
+    network = tnframe.wire(
+        tnframe.architectures.create(architecture, **choice.options), shape, units, dim
+    )
+    print(tnframe.cost(network))
+    if output:
+        tnframe.draw(network, output)
+
+
+plugin_commands = typer.Typer(rich_markup_mode=None)
+app.add_typer(plugin_commands, name="plugins")
+
+
+@plugin_commands.command()
+def new(name: Annotated[str, Argument(help="The package's name, and its new folder.")]) -> None:
+    """Write an extension package with two plugins, tests and a tox.ini."""
+    from tnframe.cli.scaffold import write_package
+
+    print(f"Wrote {write_package(name)}. Run `tox` there to test it.")
+
+
+@plugin_commands.callback(invoke_without_command=True)
+def plugins(context: typer.Context, as_json: Json = False) -> None:
+    """List the installed plugins, or start a package of your own."""
+    if context.invoked_subcommand:
+        return
     listing = {
         title: [
             {
                 "name": name,
                 "package": o.package,
                 "version": o.version,
-                "summary": o.component.summary,
+                "summary": o.mismatch or o.component.summary,
             }
             for name, o in getattr(tnframe, title).by_name().items()
         ]

@@ -70,10 +70,12 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
     featurize.adapt(sample if front else rows.x)
     sites = math.prod(sample.shape[1:3])
     options = {"bond_dim": request.bond_dim} if request.bond_dim else {}
+    is_cheap = request.architecture.name in _CHEAP and not request.architecture.options
     architecture = _create(
         tnframe.architectures,
         Choice(request.architecture.name, request.architecture.options | options),
-        **({"bond_dim": 20} if request.architecture.name in _CHEAP and sites <= 100 else {}),
+        **({"bond_dim": 20} if is_cheap and sites <= 100 else {}),
+        seed=request.seed,
     ).adapt(sample)
     y: Array = rows.y
     columns = y.reshape(len(y), -1)

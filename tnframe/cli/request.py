@@ -1,12 +1,10 @@
 """What a user asked `tnframe train` for."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
-
-import tnframe
 
 
 @attrs.frozen
@@ -34,12 +32,13 @@ class Request:
     seed: int
 
 
-def assign_settings(
-    architecture: str, featurization: str, optimizer: str, settings: Sequence[str]
-) -> tuple[Choice, Choice, Choice]:
-    """Gives each `KEY=VALUE` or `KIND.KEY=VALUE` to the plugin that has such an option."""
-    choices = Choice(architecture, {}), Choice(featurization, {}), Choice(optimizer, {})
-    registries: list[Any] = [tnframe.architectures, tnframe.featurizations, tnframe.optimizers]
+def assign_settings(names: Mapping[Any, str], settings: Sequence[str]) -> list[Choice]:
+    """Gives each `KEY=VALUE` or `KIND.KEY=VALUE` to the plugin that has such an option.
+
+    Args:
+        names: The chosen plugin of each registry.
+    """
+    registries, choices = list(names), [Choice(name, {}) for name in names.values()]
     known = {
         f"{registry.kind}.{option}": (choice, option)
         for registry, choice in zip(registries, choices, strict=True)

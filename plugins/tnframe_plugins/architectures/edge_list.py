@@ -12,7 +12,7 @@ import tnframe
 from tnframe_plugins.architectures.options import BondDim
 
 _USUAL_BONDS = (16, 12, 10, 8, 6, 5, 4, 3)
-_USUAL_FLOPS, _USUAL_PARAMETERS = 1.5e7, 1.5e6
+_USUAL_FLOPS, _USUAL_PARAMETERS = 1e7, 1.5e6
 
 
 @attrs.frozen
@@ -95,7 +95,7 @@ class EdgeList:
             network = tnframe.attach_data(tnframe.read_wiring(self.wire(sites, bond)))
             return tnframe.plan_contraction(network).flops <= _USUAL_FLOPS * network.sizes["batch"]
 
-        # Costs only grow with the bonds, so a search by halves does.
+        # Costs grow with the bonds, so a search by halves does.
         return (*_USUAL_BONDS, 2)[bisect.bisect_left(_USUAL_BONDS, True, key=suits)]
 
 

@@ -15,12 +15,12 @@ class Mera(tnframe.Architecture):
     No core is constrained to be an isometry.
 
     Attributes:
-        children: The lines that each level joins into one.
+        children: The lines that each level joins into one. With 2, contraction costs far more.
     """
 
     bond_dim: options.BondDim | None = options.bond_sizes()
     order: Order = options.feature_order("hilbert")
-    children: int = options.size(2, least=2)
+    children: int = options.size(3, least=2)
     tied: bool = options.flag()
 
     def wire(self, sites: tnframe.Sites) -> tnframe.Wiring:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
+from tnframe.core.engine.pairwise import SMALL_MATRIX
 from tnframe.core.network.graph import Indices
 from tnframe.core.network.plan import Plan
 
@@ -117,7 +118,7 @@ def _choose_layouts(plan: Plan) -> dict[int, Indices]:
         batched = [batch in plan.indices(operand) for operand in operands]
         # The batch goes last, where GEMMs and vector units want it, except between two matrices.
         matrices = summed and batched == [True, True] and all(set(kept) & set(i) for i in legs)
-        matrices = matrices and min(map(plan.network.volume, [*legs, kept])) > 300
+        matrices = matrices and min(map(plan.network.volume, [*legs, kept])) > SMALL_MATRIX
         for operand, indices, has_batch in zip(operands, legs, batched, strict=True):
             on_right = matrices and kept[0] not in indices
             # A first operand loses its indices one partner at a time, best from the last axis.

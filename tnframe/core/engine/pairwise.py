@@ -12,7 +12,8 @@ Semiring = Literal["sum", "max"]
 
 # A matrix with so few entries is applied faster entry by entry than by a matrix product.
 _TINY = 9
-_SMALL = 300
+# So is one of these for each sample, where a product would first have to move the samples' axis.
+SMALL_MATRIX = 300
 
 
 class Tensor(NamedTuple):
@@ -30,20 +31,11 @@ def contract_pair(
     right = reduce_to(xp, right, _among(right.indices, left.indices + result), semiring)
     rows, columns = _without(left.indices, right.indices), _without(right.indices, left.indices)
     inner = _without(max(left, right, key=_volume).indices, result)
-    # With the samples last in both operands, a matrix product would have to transpose everything.
-    least = _SMALL if left.indices[-1:] == right.indices[-1:] == result[-1:] else _TINY
-    own = [
-        _volume(left, rows + inner),
-        _volume(right, inner + columns),
-        _volume(left, rows) * _volume(right, columns),
-    ]
-    if (
-        semiring == "sum"
-        and rows
-        and columns
-        and inner
-        and (min(own) if least == _SMALL else own[0]) > least
-    ):
+    smallest, limit = _volume(left, rows + inner), _TINY
+    if left.indices[-1:] == right.indices[-1:] == result[-1:]:
+        product = _volume(left, rows) * _volume(right, columns)
+        smallest, limit = min(smallest, _volume(right, inner + columns), product), SMALL_MATRIX
+    if semiring == "sum" and rows and columns and inner and smallest > limit:
         return _by_matmul(xp, left, right, inner, result)
 
     # Reducing in the larger operand's own order spares it a transposition.

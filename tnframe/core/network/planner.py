@@ -2,7 +2,7 @@
 
 General path finders count FLOPs but give irregular orders, and regular ones run many times
 faster. So the regular parts come first: branches are peeled from their tips, the network's own
-advice is followed, and runs of nodes on a loop are multiplied in order. opt_einsum orders the rest.
+advice is followed, and runs of nodes on a loop are multiplied in order. cotengra orders the rest.
 """
 
 import functools
@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
-import opt_einsum
 
 from tnframe.core.network.graph import Network
 from tnframe.core.network.plan import Draft, Plan
 
 # A small matrix product for each sample runs at about half the rate of one large product.
 _SMALL_PRODUCT_PENALTY = 2
+_TRIALS = 24
 
 
 @attrs.frozen
@@ -178,15 +178,22 @@ def _merge_run(draft: Draft, run: Sequence[_Term]) -> Iterator[_Term]:
 
 
 def _contract_rest(draft: Draft, values: Sequence[int]) -> None:
-    if len(values) == 1:
+    if len(values) <= 2:
+        draft.contract(values)
         return
-    # Integer labels keep the search independent of Python's string hashing.
-    label = {index: number for number, index in enumerate(draft.network.holders)}
-    path = opt_einsum.paths.auto(
-        [frozenset(label[index] for index in draft.indices[value]) for value in values],
-        frozenset(label[index] for index in draft.network.outputs),
-        {number: draft.network.sizes[index] for index, number in label.items()},
+    # Few networks get here, and the others need not wait for this import.
+    import cotengra
+
+    # Labels in the nodes' order keep the search independent of Python's string hashing.
+    label = {index: cotengra.get_symbol(k) for k, index in enumerate(draft.network.holders)}
+    problem = (
+        [[label[index] for index in draft.indices[value]] for value in values],
+        [label[index] for index in draft.network.outputs],
+        {symbol: draft.network.sizes[index] for index, symbol in label.items()},
     )
+    path = cotengra.RandomGreedyOptimizer(_TRIALS, seed=0, accel=False, parallel=False)(*problem)
+    tree = cotengra.ContractionTree.from_path(*problem, path=path)
+    path = tree.subtree_reconfigure(subtree_size=6, minimize="combo", seed=0).get_path()
     pool = list(values)
     for positions in path:
         operands = [pool.pop(position) for position in sorted(positions, reverse=True)]

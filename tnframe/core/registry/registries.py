@@ -51,6 +51,10 @@ class Registry(Generic[Plugin]):
         component = Component(self.kind, name, cls, summary, CONTRACT_VERSION)
         self._registered[name] = Offer(component, "local", "")
 
+    def unregister(self, name: str) -> None:
+        """Undoes `register`, if it was called with this name."""
+        self._registered.pop(name, None)
+
     def options(self, plugin: str | Plugin) -> list[str]:
         """The names of a plugin's options."""
         return list(_options(self._class_of(plugin)))
@@ -72,22 +76,24 @@ class Registry(Generic[Plugin]):
 
         An option declared with `eq=False` is no part of the plugin's value, and is left out.
         """
+        offer = self.name_of(plugin)
+        fields = [field for field in attrs.fields(offer.load()) if field.init and field.eq]
+        return {
+            "name": offer.component.name,
+            "package": offer.package,
+            "version": offer.version,
+            "options": {field.alias: _plain(getattr(plugin, field.name)) for field in fields},
+        }
+
+    def name_of(self, plugin: Plugin) -> Offer:
+        """The offer that a plugin object's class stands under."""
         cls = type(plugin)
         for offer in self.offers():
             target = offer.component.target
             if target is cls or (
                 str(target).endswith(f":{cls.__name__}") and _loads_as(offer, cls)
             ):
-                return {
-                    "name": offer.component.name,
-                    "package": offer.package,
-                    "version": offer.version,
-                    "options": {
-                        field.alias: _plain(getattr(plugin, field.name))
-                        for field in attrs.fields(cls)
-                        if field.init and field.eq
-                    },
-                }
+                return offer
         raise PluginError(
             f"A model is saved by its plugins' names, and the {self.kind} {cls.__name__} has none. "
             f"Give it one with its registry's `register(name, {cls.__name__})`."

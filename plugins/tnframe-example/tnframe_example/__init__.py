@@ -1,0 +1,23 @@
+"""An example of a package that extends tnframe."""
+
+import tnframe
+
+
+@tnframe.hookimpl
+def tnframe_components() -> list[tnframe.Component]:
+    return [
+        tnframe.Component(
+            "architecture",
+            "comb",
+            "tnframe_example.comb:Comb",
+            "A chain for each row, on a spine",
+            contract=1,
+        ),
+        tnframe.Component(
+            "featurization",
+            "legendre",
+            "tnframe_example.legendre:Legendre",
+            "Orthonormal polynomials",
+            contract=1,
+        ),
+    ]
