@@ -41,7 +41,7 @@ def draw(network: Network, path: str | os.PathLike[str] | None = None) -> Figure
     extent = np.ptp(points, axis=0) / np.median(lengths) + 1
     inches = min(0.7, 11 / extent.max())
     figure = Picture(
-        np.maximum(extent * inches + (0, 0.8), (5.4, 1.9)), dpi=90, layout="constrained"
+        np.maximum(extent * inches + (0.3, 1), (5.4, 1.9)), dpi=90, layout="constrained"
     )
     axes = figure.add_subplot(aspect="equal", adjustable="datalim")
     axes.axis("off")
@@ -70,7 +70,7 @@ def draw(network: Network, path: str | os.PathLike[str] | None = None) -> Figure
         text = ",".join(map(str, features))
         size = min(8, 46 * inches / max(3, len(text)))
         axes.text(*places[position], text, size=size, color="white", **centred)
-    axes.margins(0.5 / extent[0] + 0.02, 0.5 / extent[1] + 0.02)
+    axes.margins(*(0.7 / extent + 0.02))
 
     kinds = {_FEATURE: "core with features", _INNER: "inner core", _OUTPUT: "core with the output"}
     shown = {colour: label for colour, label in kinds.items() if colour in colours}
