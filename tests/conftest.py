@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Nearly all of a test's time is compilation, which this halves.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 settings.register_profile(
     "seeded",
@@ -19,6 +21,12 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """Gives child processes fully optimised code, for training at length."""
+    monkeypatch.delenv("XLA_FLAGS")
 
 
 def pytest_runtest_setup(item):

@@ -1,7 +1,8 @@
 """Runs the manual's Python: each page's blocks in order, and each example."""
 
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,8 +32,9 @@ def test_code_on_a_page_runs(page):
 @pytest.mark.parametrize(
     "path", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda path: path.name
 )
-def test_an_example_learns(path):
-    assert runpy.run_path(str(path))["score"] > 0.9
+def test_an_example_learns(path, optimised):
+    code = "import runpy, sys; print(runpy.run_path(sys.argv[1])['score'])"
+    assert float(subprocess.check_output([sys.executable, "-c", code, path]).split()[-1]) > 0.9
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -27,7 +27,7 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_installed_command_trains(package, tmp_path):
+def test_the_installed_command_trains(package, tmp_path, optimised):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests"))
     subprocess.check_call([*PIP, "install", *FLAGS, "--target", site, package(source)])

@@ -1,6 +1,8 @@
 """Times tnframe on one shape through each interface, and prints the figures as JSON."""
 
+import itertools
 import json
+import math
 import resource
 import sys
 import time
@@ -24,42 +26,53 @@ class EpochClock(keras.callbacks.Callback):
 
 
 def measure(architecture, features, bond, batch, dim):
+    shape, options = (features,), {"bond_dim": bond, "seed": 0}
+    if architecture in ("peps", "stn"):
+        shape = (math.isqrt(features),) * 2
+    if architecture == "graph":
+        edges = np.random.default_rng(0).permutation(list(itertools.pairwise(range(features))))
+        options["edges"] = edges
+
     def build():
         return keras.Sequential(
             [
-                keras.Input((features,)),
+                keras.Input(shape),
                 tnframe.layers.Featurize("polynomial", degree=dim - 1),
-                tnframe.layers.TensorNetwork(architecture, UNITS, bond_dim=bond, seed=0),
+                tnframe.layers.TensorNetwork(architecture, UNITS, **options),
             ]
         )
 
-    steps = int(np.clip(2e9 / (features * bond**2 * batch), 16, 384))
-    rng = np.random.default_rng(0)
-    x = rng.random((steps * batch, features), dtype="float32")
-    y = rng.integers(UNITS, size=len(x))
-    clock = EpochClock()
-    options = {"epochs": 6, "batch_size": batch, "callbacks": [clock], "verbose": 0}
-
     started = time.perf_counter()
     model = build()
-    tnframe.fit(model, x, y, **options)
+    building = time.perf_counter() - started
+    flops = tnframe.cost(model.layers[-1].network).flops
+    steps = int(np.clip(4e9 / (flops * batch), 8, 256))
+    rng = np.random.default_rng(0)
+    x = rng.random((steps * batch, *shape), dtype="float32")
+    y = rng.integers(UNITS, size=len(x))
+    clock = EpochClock()
+    run = {"epochs": 6, "batch_size": batch, "callbacks": [clock], "verbose": 0}
+
+    started = time.perf_counter()
+    tnframe.fit(model, x, y, **run)
     epoch = np.median(clock.seconds[1:])
     figures = {
+        "flops": flops,
         "train": 1000 * epoch / steps,
         # All that comes before the steady state: building, checking, tracing and compiling.
-        "start": time.perf_counter() - started - sum(clock.seconds[1:]) - epoch,
+        "start": building + time.perf_counter() - started - sum(clock.seconds[1:]) - epoch,
         "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         / (1e9 if sys.platform == "darwin" else 1e6),
     }
 
-    identity = keras.Sequential([keras.Input((features,)), keras.layers.Identity()])
+    identity = keras.Sequential([keras.Input(shape), keras.layers.Identity()])
     whole, fixed = (
         median_ms(lambda m=m: m.predict_on_batch(x[:batch]), 2, 5) for m in (model, identity)
     )
 
     model = build()
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    model.fit(x, y, **options)
+    model.fit(x, y, **run)
     return figures | {"infer": whole - fixed, "plain": 1000 * np.median(clock.seconds[1:]) / steps}
 
 

@@ -15,7 +15,17 @@ import torch
 from tests.benchmarks.timing import UNITS, median_ms
 
 
+def build_grid(side, bond, dim):
+    """Its PEPS has one output. Its own start is so small that its SVDs fail."""
+    grid = tk.models.PEPS(side, side, dim, [bond, bond])
+    for node in grid.leaf_nodes.values():
+        node.tensor = (1 + 0.3 * torch.randn(node.shape)) / bond**2
+    return grid
+
+
 def build(architecture, features, bond, dim):
+    if architecture == "peps":
+        return build_grid(math.isqrt(features), bond, dim)
     if architecture == "ttn":
         levels = int(math.log2(features))
         shapes = [[dim, dim, bond], *[[bond] * 3] * (levels - 2), [bond, bond, UNITS]]
@@ -50,7 +60,9 @@ def actions(architecture, features, bond, batch, dim, memory, flags):
 
     def train():
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model(x, **flags), y).backward()
+        outputs = model(x, **flags)
+        loss = torch.nn.functional.cross_entropy if outputs.ndim > 1 else lambda *_: outputs.mean()
+        loss(outputs, y).backward()
         optimizer.step()
 
     def infer():
@@ -61,8 +73,8 @@ def actions(architecture, features, bond, batch, dim, memory, flags):
 
 
 def fastest(architecture, features, *sizes):
-    """Tries each way to contract at full size, with the memory mode that suits it on 32 sites."""
-    flags = ["inline"] if architecture == "ttn" else ["inline_input", "inline_mats"]
+    """Tries each way to contract at full size, with the memory mode that suits it on 16 sites."""
+    flags = ["inline"] if architecture in ("ttn", "peps") else ["inline_input", "inline_mats"]
     memories = list(settings("auto_stack", "auto_unbind"))
     best = {}
     for task in ("train", "infer"):
@@ -73,7 +85,7 @@ def fastest(architecture, features, *sizes):
         modes = [
             min(
                 ((memory, way) for memory in memories),
-                key=lambda m: time_mode(m, min(32, features)),
+                key=lambda m: time_mode(m, min(16, features)),
             )
             for way in settings(*flags)
         ]

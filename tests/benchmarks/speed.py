@@ -10,32 +10,48 @@ from tests.benchmarks.timing import in_own_process, median_ms, print_row
 
 SHAPES = [
     *("mps,784,20,128,2", "mps,196,64,256,2", "mps,64,20,64,2", "tr,64,20,64,2", "ttn,64,20,64,2"),
-    *("mps,101,7,64,2", "mps,333,33,100,3", "mps,2000,20,128,2"),
-    *("tr,101,7,64,3", "tr,333,33,64,2", "ttn,101,33,64,3", "ttn,2000,7,128,2"),
+    *(
+        "mps,101,7,64,2",
+        "mps,333,33,100,3",
+        "mps,2000,20,128,2",
+        "tr,101,7,64,3",
+        "ttn,333,33,64,3",
+    ),
+    *("graph,784,20,128,2", "stn,784,10,128,2", "peps,16,3,64,2", "peps,64,2,64,2"),
 ]
 
 
 def compare(shape):
     architecture, features, *sizes = shape.split(",")
     ours = in_own_process("tests.benchmarks.ours", architecture, features, *sizes)
+    cells = [f"{ours[task]:.2f}" for task in ("train", "infer")]
     if architecture == "ttn":
         # The peer's tree has whole levels only, so it gets the power of two below: less work.
         features = 1 << int(features).bit_length() - 1
-    peer = in_own_process("tests.benchmarks.peer", architecture, features, *sizes)
-    cells = [
-        f"{ours[task]:.2f} / {peer[task]['ms']:.2f} = **{peer[task]['ms'] / ours[task]:.1f}x**"
-        for task in ("train", "infer")
-    ]
+    if architecture in ("mps", "tr", "ttn", "peps"):
+        peer = in_own_process("tests.benchmarks.peer", architecture, features, *sizes)
+        for place, task in enumerate(("train", "infer")):
+            theirs = peer[task]["ms"]
+            cells[place] += f" / {theirs:.2f} = **{theirs / ours[task]:.1f}x**"
     print_row(
         shape.replace(",", ", "),
+        f"{ours['flops'] / 1e6:.2f}",
         *cells,
         *(f"{ours[key]:.1f}" for key in ("plain", "start", "memory")),
     )
 
 
 if __name__ == "__main__":
-    print_row("Shape", "Training, ms", "Inference, ms", "Plain `fit`, ms", "Start, s", "Peak, GB")
-    print_row(*["---"] * 6)
+    print_row(
+        "Shape",
+        "MFLOP a row",
+        "Training, ms",
+        "Inference, ms",
+        "Plain `fit`, ms",
+        "Start, s",
+        "Peak, GB",
+    )
+    print_row(*["---"] * 7)
     for shape in sys.argv[1:] or SHAPES:
         compare(shape)
     for argument in ("--help", "plugins"):

@@ -40,8 +40,9 @@ def table(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def test_digits_with_no_options(run):
-    trained = json.loads(run("train", "digits", "-o", "m.keras", "--json"))
+def test_digits_with_no_options(run, optimised):
+    command = [*COMMAND, "train", "digits", "-o", "m.keras", "--json"]
+    trained = json.loads(subprocess.check_output(command))
     assert trained["test_accuracy"] >= 0.975
     scored = json.loads(run("evaluate", "m.keras", "digits", "--json"))
     assert scored == {"test_accuracy": trained["test_accuracy"], "test_rows": 360}
@@ -89,10 +90,17 @@ def test_colour_images_keep_their_class_names(run, tmp_path, rng):
     assert table(run("predict", "m.keras", rows[-1]["file"])) == rows[-1:]
 
 
+def test_a_series_is_not_taken_for_a_picture(run, rng):
+    x = np.cumsum(rng.normal(size=(60, 40, 36)), axis=1) * np.r_[1000, np.ones(35)]
+    np.savez("d.npz", x=x, y=x[:, -1, 1] > 0)
+    run("train", "d.npz", *SMALL, "--epochs", "1", "-o", "m.keras")
+    assert tnframe.load_model("m.keras").layers[-1].sites == (40, 36)
+
+
 def test_regression_in_the_targets_own_units(run):
     x, _ = toy_rows(500)
     y = 5000 + 300 * x[:, 0] * x[:, 1]
-    np.savez("d.npz", x=x * [1, 1000, 1, 1, 0.001, 1], y=y)
+    np.savez("d.npz", x=x * [1, 60, 1, 1, 0.001, 1] + [0, 1.7e9, 0, 0, 0, 0], y=y)
     result = run("train", "d.npz", *SMALL, "--set", "learning_rate=0.02", "-o", "m.keras", "--json")
     assert json.loads(result)["test_r2"] > 0.98
     predicted = [float(row["prediction"]) for row in table(run("predict", "m.keras", "d.npz"))]

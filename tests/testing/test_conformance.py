@@ -128,6 +128,11 @@ WRONG = [
         "finite on the domain",
     ),
     (wrong(Affine, constant=np.array([0.0, 1.0])), "check_constant_and_gram", "give 1 for every x"),
+    (
+        wrong(Affine, features=lambda _, xp, x: xp.stack([x, x], axis=-1)),
+        "check_tells_inputs_apart",
+        "one direction",
+    ),
     (wrong(Affine, gram=np.eye(2)), "check_constant_and_gram", "integral"),
     (wrong(Affine, adapt=lambda *_: None), "check_adapt", "must return a featurization"),
     (

@@ -85,9 +85,10 @@ def test_features_in_other_units_train_alike():
 
 def test_divergence_is_explained_and_undone():
     model = sequential(shape=(30,), units=1)
-    before = model.get_weights()
+    before, optimizer = model.get_weights(), keras.optimizers.SGD(1e9, momentum=0.9)
     with pytest.raises(FloatingPointError, match=r"non-finite.*Lower the learning rate"):
-        tnframe.fit(model, *toy_rows(200, 30), optimizer=keras.optimizers.SGD(1e9), verbose=0)
+        tnframe.fit(model, *toy_rows(200, 30), optimizer=optimizer, verbose=0)
+    assert not any(momentum.numpy().any() for momentum in optimizer.momentums)
     np.testing.assert_equal(model.get_weights(), before)
 
 
@@ -110,6 +111,8 @@ X, Y = toy_rows(20)
         ({"loss": "nonsense"}, "Unknown loss"),
         ({"optimizer": "sdg"}, "Unknown optimizer"),
         ({"momentum": 0.9}, "no option 'momentum'"),
+        ({"loss": "mse", "dropout": 0.5}, "for loss=.crossentropy. alone"),
+        ({"optimizer": keras.optimizers.SGD(), "learning_rate": 1.0}, "keeps its own rate"),
         ({"epochs": 0}, "`epochs` must be"),
     ],
 )
@@ -119,3 +122,50 @@ def test_bad_input_is_refused_before_any_change(arguments, message):
     with pytest.raises(ValueError, match=message):
         tnframe.fit(model, **{"x": X, "y": Y} | arguments)
     np.testing.assert_equal(model.get_weights(), before)
+
+
+def test_each_of_several_outputs_gets_a_loss_that_suits_it():
+    inputs, (x, y) = keras.Input((6,)), toy_rows(400)
+    model = keras.Model(
+        inputs, {"kind": sequential()(inputs), "level": sequential(units=1)(inputs)}
+    )
+    loss = {"level": "mse", "kind": "sparse_categorical_crossentropy"}
+    with pytest.raises(ValueError, match="out of range"):
+        tnframe.fit(model, x, {"kind": y + 5, "level": x[:, 1]}, loss=loss)
+    tnframe.fit(model, x, {"kind": y, "level": x[:, 1]}, loss=loss, **FAST)
+    assert accuracy(lambda x: model(x)["kind"], x, y) > 0.75
+
+
+def test_a_checkpoint_goes_on_training_with_the_same_labels(tmp_path):
+    checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "m.keras")
+    tnframe.fit(sequential(), X, Y, loss="mse", epochs=2, callbacks=[checkpoint], verbose=0)
+    model = tnframe.load_model(tmp_path / "m.keras")
+    before = np.mean((np.asarray(model(X)) - np.eye(3)[Y]) ** 2)
+    losses = model.fit(X, Y[:, None], epochs=2, verbose=0).history["loss"]
+    assert losses[1] < losses[0] == pytest.approx(before, rel=1e-5)
+
+
+def test_accuracy_by_name_reads_one_output_as_log_odds():
+    model, y = scramble(sequential(units=1)), Y > 0
+    options = {"loss": "crossentropy", "metrics": ["accuracy"], "validation_data": (X, y)}
+    history = tnframe.fit(model, X, y, epochs=1, verbose=0, **options).history
+    assert history["val_accuracy"] == pytest.approx([np.mean((np.ravel(model(X)) > 0) == y)])
+
+
+def test_a_layer_that_is_called_twice_calibrates_the_next():
+    inputs, twin = keras.Input((6,)), sequential(units=2)
+    joined = keras.layers.Concatenate()([twin(inputs), twin(inputs)])
+    head = sequential(shape=(4,))
+    tnframe.calibrate(keras.Model(inputs, head(joined)), X)
+    moments = head.layers[-1].moments.numpy()
+    np.testing.assert_allclose(moments[:2], moments[2:], rtol=1e-3)
+
+
+@pytest.mark.tensorflow
+def test_a_step_with_layers_in_front_is_one_xla_program():
+    """A nested compiled function would make XLA compile again at every step."""
+    import tensorflow as tf
+
+    model = keras.Sequential([keras.Input((6,)), keras.layers.Dense(6), sequential()])
+    graph = tf.function(model, jit_compile=True).get_concrete_function(X).graph
+    assert "PartitionedCall" not in str({operation.type for operation in graph.get_operations()})

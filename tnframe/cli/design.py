@@ -47,8 +47,12 @@ class Design:
         return _through(self.front, rows.x), y
 
     def whole_model(self, notes: Mapping[str, Any]) -> keras.Model:
-        layers = [keras.Input(self.shape), tnframe.layers.Notes(notes, name="notes"), *self.front]
-        layers += self.learner.layers
+        layers = [*self.front, *self.learner.layers]
+        dtype = layers[0].dtype
+        layers[:0] = [
+            keras.Input(self.shape, dtype=dtype),
+            tnframe.layers.Notes(notes, name="notes", dtype=dtype),
+        ]
         if self.centre is not None and self.spread is not None:
             layers.append(keras.layers.Rescaling(self.spread.tolist(), self.centre.tolist()))
         model = keras.Sequential(layers)
@@ -70,7 +74,9 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
     featurize.adapt(sample if front else rows.x)
     sites = math.prod(sample.shape[1:3])
     options = {"bond_dim": request.bond_dim} if request.bond_dim else {}
-    is_cheap = request.architecture.name in _CHEAP and not request.architecture.options
+    is_cheap = (
+        request.architecture.name in _CHEAP and "children" not in request.architecture.options
+    )
     architecture = _create(
         tnframe.architectures,
         Choice(request.architecture.name, request.architecture.options | options),
@@ -84,7 +90,7 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
     jitter = request.jitter
     if jitter is None:
         # Where pixels are coarse, a shift blurs more than it teaches.
-        jitter = 0.5 if are_pictures and min(sample.shape[1:3]) >= 20 else 0.0
+        jitter = float(are_pictures and bool(front) and min(sample.shape[1:3]) >= 20)
     if jitter:
         _need_images("--jitter", sample)
         layers.insert(0, tnframe.layers.Jitter(jitter, request.seed))
@@ -111,8 +117,8 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
 
 
 def _usual_epochs(steps: int) -> int:
-    """20, unless that makes too few steps to learn or more than are of use."""
-    return min(150, max(3, round(min(30_000, max(2500, 20 * steps)) / steps)))
+    """16, unless that makes too few steps to learn or more than are of use."""
+    return min(150, max(3, round(min(30_000, max(2500, 16 * steps)) / steps)))
 
 
 def _create(registry: Any, choice: Choice, **defaults: Any) -> Any:
@@ -124,32 +130,43 @@ def _create(registry: Any, choice: Choice, **defaults: Any) -> Any:
 
 def _front(x: Array, are_pictures: bool, request: Request) -> list[keras.layers.Layer]:
     """Crops and resizes, then maps the range of the training rows to the featurization's domain."""
+    name = request.featurization.name
+    if name == "categorical":
+        if request.size or request.crop or request.jitter:
+            raise ValueError(
+                "Codes of categories cannot be blurred. Leave out --size, --crop and --jitter."
+            )
+        return []
     layers, size = [], request.size
     sides = np.minimum(x.shape[1:3], request.crop or np.inf)
-    if size is None and are_pictures and sides.max() > _LARGEST_DEFAULT_SIDE:
+    if size is None and are_pictures and sides.min() > _LARGEST_DEFAULT_SIDE:
         size = np.ceil(sides * _LARGEST_DEFAULT_SIDE / sides.max()).astype(int).tolist()
     if size or request.crop:
         _need_images("--size and --crop", x)
         layers.append(tnframe.layers.ResizeImages(size, request.crop))
-    name = request.featurization.name
-    if name == "categorical":
-        return layers
     # Pixels share their unit. A table's columns, or the variables of a series, may not.
     axes = None if are_pictures or x.dtype == np.uint8 else tuple(range(x.ndim - 1))
     least, most = (np.asarray(end, "float64") for end in (x.min(axis=axes), x.max(axis=axes)))
     featurization = tnframe.featurizations.create(name, **request.featurization.options)
     low, high = (-0.5, 0.5) if name in ("affine", "polynomial") else featurization.domain
     scale = (high - low) / _or_one(most - least)
-    return [*layers, keras.layers.Rescaling(scale.tolist(), (low - least * scale).tolist())]
+    # A column such as a timestamp has too many digits for float32 until its offset is gone.
+    dtype = "float32" if axes is None else "float64"
+    return [
+        *layers,
+        keras.layers.Rescaling(scale.tolist(), (low - least * scale).tolist(), dtype=dtype),
+    ]
 
 
 def _look_like_pictures(x: Array) -> bool:
     """Whether neighbours are alike along both axes, as pixels are and columns are not."""
     if x.ndim not in (3, 4) or min(x.shape[1:3]) < 8:
         return False
-    varying = x - x.mean(axis=0, dtype="float32")
-    steps = (np.mean(np.diff(varying, axis=axis) ** 2) for axis in (1, 2))
-    return all(step < 1.7 * np.mean(varying**2) for step in steps)
+    # In units of each position's own spread, so that no column outweighs the others.
+    spread = x.std(axis=0, dtype="float64")
+    scores = (x - x.mean(axis=0, dtype="float64")) / _or_one(spread)
+    pairs = (scores[:, 1:] * scores[:, :-1], scores[:, :, 1:] * scores[:, :, :-1])
+    return all(products.mean() > 0.1 * np.mean(spread > 0) for products in pairs)
 
 
 def _need_images(option: str, x: Array) -> None:
@@ -163,10 +180,10 @@ def _need_images(option: str, x: Array) -> None:
 def _through(layers: list[keras.layers.Layer], x: Array) -> Array:
     parts = []
     for part in np.array_split(x, math.ceil(x.size / 2**22)):
-        part = part.astype("float32")
+        part = part.astype(layers[0].dtype if layers else "float32")
         for layer in layers:
             part = layer(part)
-        parts.append(np.asarray(part))
+        parts.append(np.asarray(part, "float32"))
     return np.concatenate(parts)
 
 

@@ -92,7 +92,8 @@ def _check_units(x: Array, trained: list[float] | None) -> None:
     reach, known = max(-low, high), max(-trained[0], trained[1])
     # Dark images are small too, but stay whole numbers.
     shrunk = trained[2] and reach * _OTHER_UNITS < known and not np.array_equal(x, np.floor(x))
-    if reach > _OTHER_UNITS * known > 0 or shrunk:
+    swollen = known > 0 and np.mean(np.abs(x[:1000]) > _OTHER_UNITS * known) > 0.05
+    if swollen or shrunk:
         raise ValueError(
             f"The model was trained on values from {trained[0]:g} to {trained[1]:g}, and this data "
             f"has values from {low:g} to {high:g}. Give it in the units of the training data."

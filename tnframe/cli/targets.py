@@ -56,6 +56,11 @@ class Targets:
         return np.array(self.classes)[_class_numbers(outputs)][:, None]
 
     def score(self, y: Array, outputs: Array) -> dict[str, Any]:
+        if self.classes is None and y.size != outputs.size:
+            raise ValueError(
+                f"The model is a regression with {outputs.shape[1]} outputs, and the targets have "
+                f"the shape {y.shape}. Give one for each output, or compile it with an accuracy."
+            )
         if self.classes is None:
             score = {"test_r2": float(r2_score(self.encode(y), outputs))}
         else:

@@ -39,7 +39,7 @@ def train(source: str, output: Path | None, request: Request) -> dict[str, Any]:
     (network,) = tnframe.network_layers(plan.learner)
     say(
         f"Training {request.architecture.name} with {network.network.parameter_count:,} parameters "
-        f"on {len(fitted):,} rows, with {len(validation):,} for validation."
+        f"on {len(fitted):,} rows of shape {plan.learner.input_shape[1:]}, with {len(validation):,} for validation."
     )
     best = keras.callbacks.EarlyStopping(patience=plan.epochs, restore_best_weights=True)
     with StopOnSignal() as stop:
@@ -58,7 +58,11 @@ def train(source: str, output: Path | None, request: Request) -> dict[str, Any]:
             )
         notes = {
             "classes": targets.classes,
-            "range": [float(x.min()), float(x.max()), bool(np.array_equal(x, np.floor(x)))],
+            "range": [
+                float(x.min()),
+                float(x.max()),
+                x.ndim > 2 and np.array_equal(x, np.floor(x)),
+            ],
             "seed": request.seed,
             "rows": len(examples) + len(test),
             "training_rows": scoring.fingerprint(x),

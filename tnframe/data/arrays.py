@@ -18,6 +18,7 @@ from tnframe.data.examples import Dataset, Examples
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _IDX_NAME = re.compile(r"^[^.].*idx\d?[-_.]?u?byte(\.gz)?$|^[^.].*\.idx(\.gz)?$", re.IGNORECASE)
 _ROLES = {"x": {"x", "images", "data"}, "y": {"y", "labels", "target", "targets"}}
+_PARTS = {"test": {"test", "t10k"}, "validation": {"val", "valid", "validation"}}
 _FIX = "Use fewer or smaller rows"
 
 
@@ -67,27 +68,31 @@ def _read_idx(path: Path) -> Array:
 
 def _assemble(source: Path, names: Iterable[str], load: Callable[[str], Array]) -> Dataset:
     """Finds features and labels, for training and testing, from the words in their names."""
-    found: dict[tuple[bool, str], str] = {}
+    found: dict[tuple[str, str], str] = {}
     for name in names:
         words = set(re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
         roles = [role for role, spellings in _ROLES.items() if words & spellings]
-        if roles and not words & {"val", "valid", "validation", "names", "name"}:
-            other = found.setdefault((bool(words & {"test", "t10k"}), roles[-1]), name)
+        if roles and not words & {"names", "name"}:
+            part = next((part for part, spellings in _PARTS.items() if words & spellings), "train")
+            other = found.setdefault((part, roles[-1]), name)
             if other != name:
                 raise ValueError(f"{source} has both {other!r} and {name!r}. Keep one of them.")
 
-    def array(is_test: bool, role: str) -> Array | None:
-        if (name := found.get((is_test, role))) is None:
+    def array(part: str, role: str) -> Array | None:
+        if (name := found.get((part, role))) is None:
             return None
         try:
             values = load(name)
         except ValueError as error:
-            raise ValueError(f"Cannot read {name!r} from {source}. {error}") from error
+            raise ValueError(
+                f"Cannot read {name!r} from {source}: {error}. Save plain numbers, and text with `.astype(str)`."
+            ) from error
         if values.dtype.kind not in ("biuf" if role == "x" else "biufSU"):
             raise ValueError(f"{name!r} in {source} must be real numbers, not {values.dtype}.")
         return values
 
-    parts = [(array(is_test, "x"), array(is_test, "y")) for is_test in (False, True)]
+    held_out = "test" if ("test", "x") in found else "validation"
+    parts = [(array(part, "x"), array(part, "y")) for part in ("train", held_out)]
     if all(x is None for x, _ in parts):
         raise ValueError(
             f"{source} needs arrays named x_train, y_train, x_test and y_test, or x and y. "
@@ -97,4 +102,4 @@ def _assemble(source: Path, names: Iterable[str], load: Callable[[str], Array]) 
 
 
 def _channels_last(x: Array) -> Array:
-    return np.moveaxis(x, 1, -1) if x.ndim == 4 and x.shape[1] <= 4 < x.shape[3] else x
+    return np.moveaxis(x, 1, -1) if x.ndim == 4 and x.shape[1] in (1, 3) and x.shape[3] > 4 else x

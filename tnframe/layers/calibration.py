@@ -20,8 +20,15 @@ def calibrate(model: keras.Model, x: Any) -> None:
     `tnframe.fit` does this by itself. Call it before a plain `model.fit` if the data is far from
     uniform on its featurization's domain. A few hundred rows are enough.
     """
-    _build(model, x)
-    later = len(network_layers(model))
+    # Nothing waits for the outputs of the last call, which are the costly part.
+    later = 0
+
+    def count(layer: NetworkLayer, vectors: Array) -> Array:
+        nonlocal later
+        later += 1
+        return _zeros(layer, vectors)
+
+    _run(model, _first_row(x), count)
 
     def visit(layer: NetworkLayer, vectors: Array) -> Array:
         nonlocal later
@@ -55,8 +62,11 @@ def truncation_error(model: keras.Model, x: Any) -> Array:
 
 def preview(model: keras.Model, x: Any) -> Any:
     """Builds the model if need be, and returns outputs of the right shape for one row."""
-    row = keras.tree.map_structure(lambda array: array[:1], x)
-    return _run(model, row, _zeros)
+    return _run(model, _first_row(x), _zeros)
+
+
+def _first_row(x: Any) -> Any:
+    return keras.tree.map_structure(lambda array: array[:1], x)
 
 
 def _zeros(layer: NetworkLayer, vectors: Array) -> Array:

@@ -33,7 +33,7 @@ def network_layers(model: keras.layers.Layer) -> list[NetworkLayer]:
 def suits_xla(model: keras.Model) -> bool:
     """Whether a whole training step is known to be faster as one XLA program.
 
-    It is not with just any layer: on a CPU, a small convolution then trains 100 times slower.
+    Other layers keep Keras's default, and ours still compile their own part.
     """
     return getattr(model, "_distribute_strategy", None) is None and all(
         layer.supports_jit

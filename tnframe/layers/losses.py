@@ -1,4 +1,4 @@
-"""Cross-entropy on raw scores."""
+"""Losses that take raw scores and class numbers."""
 
 from typing import Any
 
@@ -6,6 +6,31 @@ import keras
 from keras import ops
 
 from tnframe.core.engine.arrays import Array
+
+
+def _one_hot(y_true: Array, y_pred: Array) -> Array:
+    """One-hot rows from class numbers, or the targets as they are."""
+    if len(y_true.shape) == len(y_pred.shape) and y_true.shape[-1] != 1:
+        return y_true
+    labels = ops.cast(ops.reshape(y_true, ops.shape(y_pred)[:-1]), "int32")
+    return ops.one_hot(labels, y_pred.shape[-1], dtype=y_pred.dtype)
+
+
+@keras.saving.register_keras_serializable("tnframe")
+class OnOneHot(keras.losses.Loss):
+    """Gives another Keras loss one-hot rows in place of class numbers."""
+
+    def __init__(self, loss: Any, **options: Any) -> None:
+        self.loss = keras.losses.get(loss)
+        super().__init__(
+            **{"reduction": getattr(self.loss, "reduction", "sum_over_batch_size"), **options}
+        )
+
+    def call(self, y_true: Array, y_pred: Array) -> Array:
+        return getattr(self.loss, "call", self.loss)(_one_hot(y_true, y_pred), y_pred)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "loss": keras.losses.serialize(self.loss)}
 
 
 @keras.saving.register_keras_serializable("tnframe")
@@ -28,9 +53,7 @@ class Crossentropy(keras.losses.Loss):
             y_true = ops.reshape(y_true, ops.shape(y_pred))
         else:
             loss = keras.losses.categorical_crossentropy
-            if len(y_true.shape) < len(y_pred.shape) or y_true.shape[-1] == 1:
-                labels = ops.cast(ops.reshape(y_true, ops.shape(y_pred)[:-1]), "int32")
-                y_true = ops.one_hot(labels, units, dtype=y_pred.dtype)
+            y_true = _one_hot(y_true, y_pred)
         return loss(y_true, y_pred, from_logits=True, label_smoothing=self.label_smoothing)
 
     def get_config(self) -> dict[str, Any]:

@@ -58,6 +58,9 @@ class MPODense(keras.layers.Layer):
         super().__init__(**options)
         check_size("units", units)
         check_size("cores", cores)
+        input_factors, output_factors, seed = (
+            np.asarray(v).tolist() for v in (input_factors, output_factors, seed)
+        )
         cores = len(input_factors or output_factors or range(cores))
         self.units, self.use_bias, self.seed = int(units), use_bias, seed
         self.activation = keras.activations.get(activation)

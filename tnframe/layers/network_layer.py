@@ -86,6 +86,8 @@ class NetworkLayer(SavedLayer):
         self.encoding = None if featurization is None else Encoding.of(featurization)
         self.start = start
         self.dropout = dropout
+        # An optimizer's rate for one run, where the layer has none. It is never saved.
+        self.lent_dropout = 0.0
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         self.seed = seed
         # Python's generator is the one that `keras.utils.set_random_seed` sets.
@@ -178,10 +180,10 @@ class NetworkLayer(SavedLayer):
             outputs = ops.cast(visit(self, np.asarray(vectors, "float64")), self.variable_dtype)
             return ops.reshape(outputs, (-1, self.units))
         kept = ops.ones((1, 1, 1), self.variable_dtype)
-        if training and self.dropout:
+        if training and (rate := self.dropout or self.lent_dropout):
             rows, copies, sites, _ = ops.shape(vectors)
             draws = uniform((sites * copies, rows), self.variable_dtype, self._dropout_seed)
-            kept = ops.cast(draws >= self.dropout, self.variable_dtype) / (1 - self.dropout)
+            kept = ops.cast(draws >= rate, self.variable_dtype) / (1 - rate)
             kept = ops.reshape(kept, (sites, copies, -1))
         basis, *kernels = map(read, [self.basis, *self.kernels])
         outputs = self._contraction(vectors, basis, kept, kernels, bool(training))

@@ -61,6 +61,11 @@ def check_constant_and_gram(kind: tnframe.Featurization) -> None:
     require_close(kind.gram, gram, "`gram` must be the integral of h hᵀ over the domain.", 1e-3)
 
 
+def check_tells_inputs_apart(kind: tnframe.Featurization) -> None:
+    rank = np.linalg.matrix_rank(kind.evaluate(kind.grid()[0]))
+    require(rank >= min(2, kind.dim), "The vectors must point in more than one direction.")
+
+
 def check_adapt(kind: tnframe.Featurization) -> None:
     x = _sample(kind).ravel()
     adapted = kind.adapt(x)
@@ -82,6 +87,7 @@ CHECKS = (
     check_maps_each_number_alone,
     check_domain,
     check_constant_and_gram,
+    check_tells_inputs_apart,
     check_adapt,
     check_layer_equals_numpy,
 )

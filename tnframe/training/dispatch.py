@@ -14,7 +14,7 @@ from tnframe.layers.inspection import network_layers, suits_xla
 from tnframe.layers.losses import Crossentropy
 from tnframe.layers.persistence import digest
 from tnframe.training.job import Job
-from tnframe.training.objective import Objective
+from tnframe.training.objective import Objectives
 from tnframe.training.rows import Rows, survey
 
 _KERAS_OPTIONS = ("class_weight", "initial_epoch", "validation_freq")
@@ -73,7 +73,7 @@ def fit(
     first_x, first_y, _ = next(rows.blocks(), (None, None, None))
     if first_y is None:
         raise ValueError("The dataset must give at least one batch of (x, y) or (x, y, weights).")
-    objective = Objective.choose(loss, model, preview(model, first_x), first_y)
+    objective = Objectives.choose(loss, model, preview(model, first_x), first_y)
     method.check({layer.name: layer.network for layer in network_layers(model)})
 
     before = model.get_weights()
@@ -87,16 +87,13 @@ def fit(
         rows, validation = rows.split(validation_split, rng)
     size = min((layer.calibration_rows for layer in network_layers(model)), default=1)
     found = survey(rows, objective.check, size, rng)
-    if objective.one_hot:
-        rows = rows.with_targets(objective.convert)
-        validation = validation and validation.with_targets(objective.convert)
 
     job = Job(
         rows=rows,
         validation=validation,
         loss=objective.loss,
         recipe_applies=isinstance(objective.loss, Crossentropy) and loss in (None, "crossentropy"),
-        metrics=list(objective.metrics if metrics is None else metrics),
+        metrics=objective.metrics(metrics),
         epochs=epochs,
         batch_size=batch_size,
         validation_batch_size=validation_batch_size or batch_size,

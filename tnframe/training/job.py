@@ -29,7 +29,7 @@ class Job:
     validation: Rows | None
     loss: Any
     recipe_applies: bool
-    metrics: list[Any]
+    metrics: Any
     epochs: int
     batch_size: int
     validation_batch_size: int

@@ -4,15 +4,17 @@ Keras takes cross-entropy on raw scores, and squared error against a column of c
 a word, and then trains badly.
 """
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import attrs
 import keras
 import numpy as np
-from keras import ops
+from keras import tree
+from keras.activations import linear
 
 from tnframe.core.engine.arrays import Array
-from tnframe.layers.losses import Crossentropy
+from tnframe.layers.losses import Crossentropy, OnOneHot
 
 _CATEGORICAL = {"categorical_crossentropy", "sparse_categorical_crossentropy"}
 _NEED_PROBABILITIES = {
@@ -32,35 +34,77 @@ _ALIASES = {
 
 
 @attrs.frozen
+class Objectives:
+    """An objective for each of a model's outputs.
+
+    Attributes:
+        loss: What Keras compiles, in the structure of the targets.
+    """
+
+    parts: tuple["Objective", ...]
+    loss: Any
+
+    @classmethod
+    def choose(cls, loss: Any, model: keras.Model, outputs: Any, y: Any) -> Self:
+        """Resolves `loss` for a model that gave `outputs` and has the targets `y`."""
+        count = len(tree.flatten(outputs))
+        # A dict may name the members of a list of outputs. Targets set the order here.
+        names = list(getattr(model, "output_names", ())) if not isinstance(outputs, dict) else []
+        order = list(map(names.index, sorted(y))) if names and isinstance(y, dict) else range(count)
+
+        def each(items: Any) -> list[Any]:
+            found = [items[name] for name in names] if names and isinstance(items, dict) else items
+            found = tree.flatten(found) if tree.is_nested(found) else [found] * count
+            if len(found) != count:
+                raise ValueError(
+                    f"The model has {count} outputs, and each needs its targets and a loss. "
+                    f"Received {len(found)} of one of those."
+                )
+            return [found[position] for position in order]
+
+        cases = zip(
+            *map(
+                each, (loss, _last_layers(model, count), outputs, y if tree.is_nested(y) else [y])
+            ),
+            strict=True,
+        )
+        parts = tuple(Objective.choose(*case) for case in cases)
+        return cls(parts, tree.pack_sequence_as(y, [part.loss for part in parts]))
+
+    def check(self, y: Any) -> None:
+        for part, targets in zip(self.parts, tree.flatten(y), strict=True):
+            part.check(targets)
+
+    def metrics(self, asked: Sequence[Any] | None) -> Any:
+        """Keras's "accuracy" would take raw scores for probabilities."""
+        if len(self.parts) > 1 or not self.parts[0].metrics:
+            return asked
+        own = self.parts[0].metrics
+        return [
+            own[0] if item in ("accuracy", "acc") else item
+            for item in (own if asked is None else asked)
+        ]
+
+
+@attrs.frozen
 class Objective:
     """A loss, and the targets that it takes.
 
     Attributes:
-        loss: What Keras compiles.
         shape: The shape of a row of outputs, or None if the targets are the loss's own affair.
         labels: Whether the targets are class numbers.
-        one_hot: Whether the loss needs those as one-hot rows.
     """
 
     loss: Any
     shape: tuple[int, ...] | None = None
     labels: bool = False
-    one_hot: bool = False
     metrics: tuple[Any, ...] = ()
 
     @classmethod
-    def choose(cls, loss: Any, model: keras.Model, outputs: Any, y: Any) -> Self:
-        """Resolves `loss` for a model that gave `outputs` and has the targets `y`."""
-        if keras.tree.is_nested(outputs) or keras.tree.is_nested(y):
-            if loss is None:
-                raise ValueError("Give `loss` for a model with several outputs.")
-            return cls(
-                keras.tree.map_structure(
-                    lambda item: Crossentropy() if item == "crossentropy" else item, loss
-                )
-            )
+    def choose(cls, loss: Any, last: keras.layers.Layer | None, outputs: Array, y: Array) -> Self:
+        """Resolves `loss` for one output, which the layer `last` gave."""
         shape = tuple(outputs.shape[1:])
-        units, raw = (shape or (1,))[-1], _gives_raw_scores(model, outputs)
+        units, raw = (shape or (1,))[-1], _gives_raw_scores(last, outputs)
         column = y.shape[1:] in (shape[:-1], (*shape[:-1], 1))
         labels = column and units > 1
         if loss is None:
@@ -71,7 +115,7 @@ class Objective:
         name = _builtin_name(loss)
         if name is None:
             return cls(loss)
-        if name in _NEED_PROBABILITIES and raw and not _ends_in_activation(model):
+        if name in _NEED_PROBABILITIES and raw and getattr(last, "activation", linear) is linear:
             raise ValueError(
                 f"The loss {name!r} needs positive outputs, and the model gives raw scores. "
                 "Use 'crossentropy' or 'mse', or end the model with an activation."
@@ -87,16 +131,15 @@ class Objective:
                 f"The loss {name!r} takes class numbers, and the targets have the shape "
                 f"{y.shape}. Use 'crossentropy'."
             )
-        one_hot = labels and not sparse and name != "crossentropy"
+        if labels and not sparse and name != "crossentropy":
+            loss = OnOneHot(loss)
         if units == 1 or (name.startswith("binary") and not labels):
             accuracy = keras.metrics.BinaryAccuracy("accuracy", threshold=0.0 if raw else 0.5)
-        elif labels and not one_hot:
+        elif labels:
             accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
         else:
             accuracy = keras.metrics.CategoricalAccuracy("accuracy")
-        return cls(
-            loss, shape, labels, one_hot, (accuracy,) if labels or "crossentropy" in name else ()
-        )
+        return cls(loss, shape, labels, (accuracy,) if labels or "crossentropy" in name else ())
 
     def check(self, y: Array) -> None:
         """Refuses targets that the loss would misread."""
@@ -111,8 +154,9 @@ class Objective:
             )
         if self.labels:
             wrong = y[(y < 0) | (y >= units) | (y != np.floor(y))]
+            wrong = wrong[wrong != getattr(self.loss, "ignore_class", None)]
             rule = f"With {units} outputs, each label must be a class number from 0 to {units - 1}"
-        elif self.metrics and getattr(self.loss, "ignore_class", None) is None:
+        elif self.metrics:
             wrong = y[(y < 0) | (y > 1)]
             rule = "Cross-entropy takes a label from 0 to 1 for each output"
         else:
@@ -122,12 +166,6 @@ class Objective:
                 f"{rule}. Received the label {wrong[0]}, which is out of range. Number the classes "
                 "from 0 and set `units` to their count, or give one target for each output."
             )
-
-    def convert(self, y: Array) -> Array:
-        assert self.shape is not None
-        return ops.one_hot(
-            ops.cast(ops.reshape(y, (-1, *self.shape[:-1])), "int32"), self.shape[-1]
-        )
 
 
 def _keras_loss(loss: Any, raw: bool) -> Any:
@@ -153,18 +191,15 @@ def _builtin_name(loss: Any) -> str | None:
     return function.__name__ if function.__module__.startswith("keras.") else None
 
 
-def _last_layer(model: keras.Model) -> keras.layers.Layer:
+def _last_layers(model: keras.Model, count: int) -> list[Any]:
+    """The layer behind each output, as far as Keras shows it."""
+    if count > 1:
+        return [o._keras_history.operation for o in getattr(model, "outputs", ())] or [None] * count
     last = model.layers[-1]
-    return _last_layer(last) if isinstance(last, keras.Model) else last
+    return _last_layers(last, 1) if isinstance(last, keras.Model) else [last]
 
 
-def _ends_in_activation(model: keras.Model) -> bool:
-    activation = getattr(_last_layer(model), "activation", keras.activations.linear)
-    return activation is not keras.activations.linear
-
-
-def _gives_raw_scores(model: keras.Model, outputs: Array) -> bool:
-    last = _last_layer(model)
+def _gives_raw_scores(last: keras.layers.Layer | None, outputs: Array) -> bool:
     squashing = (keras.activations.softmax, keras.activations.sigmoid)
     return not (
         hasattr(outputs, "_keras_logits")

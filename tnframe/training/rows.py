@@ -1,6 +1,7 @@
 """Training data, as arrays or as a batched `tf.data.Dataset`, behind one interface."""
 
 import itertools
+import numbers
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -91,17 +92,6 @@ class Rows:
             take(self.data, order[:aside])
         )
 
-    def with_targets(self, convert: Callable[[Array], Array]) -> Self:
-        def change(x: Any, y: Any, *weights: Any) -> tuple[Any, ...]:
-            return x, convert(y), *weights
-
-        data = (
-            self.data.map(change)
-            if self.streams
-            else tree.map_structure(np.asarray, change(*self.data))
-        )
-        return attrs.evolve(self, data=data)
-
 
 @attrs.frozen
 class Survey:
@@ -163,6 +153,8 @@ def _arrays(part: Any) -> Any:
     if isinstance(part, list | tuple) and part and getattr(part[0], "shape", ()):
         return tuple(map(_arrays, part))
     array = np.asarray(part)
+    if array.dtype == object and all(isinstance(item, numbers.Real) for item in array.flat):
+        array = array.astype("float64")
     if array.dtype.kind not in "biuf":
         raise ValueError(
             f"Features and targets must be real numbers. Received an array of {array.dtype}, "

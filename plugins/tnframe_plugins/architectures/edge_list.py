@@ -12,7 +12,7 @@ import tnframe
 from tnframe_plugins.architectures.options import BondDim
 
 _USUAL_BONDS = (16, 12, 10, 8, 6, 5, 4, 3)
-_USUAL_FLOPS, _USUAL_PARAMETERS = 1e7, 1.5e6
+_USUAL_PARAMETERS = 1.5e6
 
 
 @attrs.frozen
@@ -26,6 +26,7 @@ class EdgeList:
         roles: Cores with one role and one shape are tied.
         groups: As for `tnframe.Wiring`, by name. So is `grid`.
         fixed: The sizes that some bonds have whatever `bond_dim` is, by their place in `bonds`.
+        usual_flops: The most work for a row that bonds of the default size may take.
     """
 
     features: Mapping[str, Sequence[int]]
@@ -35,6 +36,7 @@ class EdgeList:
     groups: Sequence[Any] = ()
     grid: Sequence[Sequence[str]] = ()
     fixed: Mapping[int, int] = attrs.field(factory=dict)
+    usual_flops: float = 3e6
 
     def wire(
         self, sites: tnframe.Sites, bond_dim: BondDim | None, max_bond: int | None = None
@@ -93,7 +95,9 @@ class EdgeList:
             if sum(cores) > _USUAL_PARAMETERS:
                 return False
             network = tnframe.attach_data(tnframe.read_wiring(self.wire(sites, bond)))
-            return tnframe.plan_contraction(network).flops <= _USUAL_FLOPS * network.sizes["batch"]
+            return (
+                tnframe.plan_contraction(network).flops <= self.usual_flops * network.sizes["batch"]
+            )
 
         # Costs grow with the bonds, so a search by halves does.
         return (*_USUAL_BONDS, 2)[bisect.bisect_left(_USUAL_BONDS, True, key=suits)]

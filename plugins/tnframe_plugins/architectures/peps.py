@@ -47,7 +47,13 @@ class Grid(tnframe.Architecture):
         inner = [name for row in grid[1:-1] for name in row[1:-1]]
         groups = _from_the_corners(np.array(grid, object), output)
         edges = EdgeList(
-            cores, bonds, output, dict.fromkeys(inner if self.tied else (), "site"), groups, grid
+            cores,
+            bonds,
+            output,
+            dict.fromkeys(inner if self.tied else (), "site"),
+            groups,
+            grid,
+            usual_flops=1e7,
         )
         return edges.wire(sites, self.bond_dim, self.max_bond)
 

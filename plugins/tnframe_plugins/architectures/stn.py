@@ -28,5 +28,6 @@ class SpanningTree(tnframe.Architecture):
             lines = np.moveaxis(names, axis, 0)
             pairs = zip(lines[:-1].flat, lines[1:].flat, strict=True)
             grid.add_weighted_edges_from((*pair, rng.random()) for pair in pairs)
-        bonds = list(nx.minimum_spanning_edges(grid, data=False))
+        tree = nx.minimum_spanning_tree(grid)
+        bonds = [pair for pair in grid.edges if tree.has_edge(*pair)]
         return EdgeList(cores, bonds, centre(list(cores), bonds)).wire(sites, self.bond_dim)

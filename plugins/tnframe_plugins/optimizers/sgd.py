@@ -1,6 +1,7 @@
 """Mini-batch gradient descent on Keras's own loop."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ import tnframe
 
 _STEPS_PER_EXECUTION = 32
 _RATE_SETTERS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
-_SHARE = validators.and_(validators.ge(0.0), validators.lt(1.0))
+_SHARE = validators.optional([validators.ge(0.0), validators.lt(1.0)])
 
 
 @attrs.frozen
@@ -20,8 +21,8 @@ class StochasticGradient(tnframe.Optimizer):
     """Adam with warm-up, cosine decay and clipped gradients, or any Keras optimizer.
 
     Attributes:
-        learning_rate: The peak rate.
-        label_smoothing: For `loss="crossentropy"` alone. It raises accuracy but distorts
+        learning_rate: The peak rate, by default 0.003, and more for a small network.
+        label_smoothing: For `loss="crossentropy"` alone, by default up to 0.1. It raises accuracy but distorts
             probabilities, so set it to 0 where those matter.
         dropout: For `loss="crossentropy"` alone, and for layers that set none themselves.
             By default it grows with the number of sites, up to 0.1.
@@ -30,22 +31,39 @@ class StochasticGradient(tnframe.Optimizer):
 
     takes_approximations = True
 
-    learning_rate: float = attrs.field(default=3e-3, validator=validators.gt(0))
-    label_smoothing: float = attrs.field(default=0.1, validator=_SHARE)
-    dropout: float | None = attrs.field(default=None, validator=validators.optional(_SHARE))
+    learning_rate: float | None = attrs.field(
+        default=None, validator=validators.optional(validators.gt(0.0))
+    )
+    label_smoothing: float | None = attrs.field(default=None, validator=_SHARE)
+    dropout: float | None = attrs.field(default=None, validator=_SHARE)
     update: Any = None
 
     def fit(self, model: keras.Model, job: tnframe.Job) -> keras.callbacks.History:
-        loss = tnframe.layers.Crossentropy(self.label_smoothing) if job.recipe_applies else job.loss
+        if self.update and self.learning_rate:
+            raise ValueError("A Keras optimizer keeps its own rate. Leave out `learning_rate`.")
+        if (self.label_smoothing or self.dropout) and not job.recipe_applies:
+            raise ValueError(
+                "`label_smoothing` and `dropout` are options for loss='crossentropy' alone. "
+                "With another loss, give `dropout` to the layer."
+            )
+        weights = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+        rate = self.learning_rate or _usual_rate(model, weights)
+        # With fewer weights than rows, a model needs its capacity more than restraint.
+        restraint = min(1, weights / (job.steps * job.batch_size))
+        smoothing = 0.1 * restraint if self.label_smoothing is None else self.label_smoothing
+        loss = tnframe.layers.Crossentropy(smoothing) if job.recipe_applies else job.loss
         model.compile(
-            optimizer=self.update or self._adam(self._schedule(job)),
+            optimizer=self.update or _adam(_schedule(rate, job)),
             loss=loss,
             metrics=job.metrics,
             jit_compile=job.jit_compile,
             steps_per_execution=_steps_per_execution(job),
         )
         try:
-            with _dropping(model, self.dropout if job.recipe_applies else 0.0):
+            with (
+                _undoing_failure(model),
+                _dropping(model, self.dropout if job.recipe_applies else 0.0, restraint),
+            ):
                 return model.fit(
                     job.rows.feed(job.batch_size, job.rng if job.shuffle else None),
                     epochs=job.epochs,
@@ -60,23 +78,34 @@ class StochasticGradient(tnframe.Optimizer):
                 )
         finally:
             # The schedule has reached 0, and a plain `model.fit` should still be able to go on.
-            rest = self.update or self._adam(self.learning_rate / 10)
+            rest = self.update or _adam(rate / 10)
             if not rest.built:
                 rest.build(model.trainable_variables)
             model.compile(optimizer=rest, loss=job.loss, metrics=job.metrics)
 
-    def _schedule(self, job: tnframe.Job) -> Any:
-        if any(isinstance(callback, _RATE_SETTERS) for callback in job.callbacks):
-            return self.learning_rate
-        total = job.steps * (job.epochs - job.keras_options.get("initial_epoch", 0))
-        warmup = min(200, total // 5)
-        start = self.learning_rate / (warmup + 1)
-        return keras.optimizers.schedules.CosineDecay(
-            start, max(1, total - warmup), warmup_target=self.learning_rate, warmup_steps=warmup
-        )
 
-    def _adam(self, rate: Any) -> keras.optimizers.Optimizer:
-        return keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0)
+def _usual_rate(model: keras.Model, weights: int) -> float:
+    """Networks with few weights and few sites take much larger steps."""
+    networks = [layer.network for layer in tnframe.network_layers(model)]
+    if not weights or weights > sum(network.parameter_count for network in networks):
+        return 3e-3
+    sites = sum(len(network.features) for network in networks)
+    return max(3e-3, min(3e-2, 400 / weights, 2 / sites))
+
+
+def _schedule(rate: float, job: tnframe.Job) -> Any:
+    if any(isinstance(callback, _RATE_SETTERS) for callback in job.callbacks):
+        return rate
+    total = job.steps * (job.epochs - job.keras_options.get("initial_epoch", 0))
+    warmup = min(200, total // 5)
+    start = rate / (warmup + 1)
+    return keras.optimizers.schedules.CosineDecay(
+        start, max(1, total - warmup), 0.01, warmup_target=rate, warmup_steps=warmup
+    )
+
+
+def _adam(rate: Any) -> keras.optimizers.Optimizer:
+    return keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=1.0)
 
 
 def _steps_per_execution(job: tnframe.Job) -> int:
@@ -98,15 +127,26 @@ def _steps_per_execution(job: tnframe.Job) -> int:
 
 
 @contextlib.contextmanager
-def _dropping(model: keras.Model, rate: float | None) -> Iterator[None]:
-    layers = [
-        layer for layer in tnframe.network_layers(model) if layer.trainable and not layer.dropout
-    ]
+def _undoing_failure(model: keras.Model) -> Iterator[None]:
+    """A caller's optimizer must not keep the momentum of a run that diverged."""
+    if not model.optimizer.built:
+        model.optimizer.build(model.trainable_variables)
+    before = [variable.numpy().copy() for variable in model.optimizer.variables]
+    try:
+        yield
+    except Exception:
+        model.optimizer.set_weights(before)
+        raise
+
+
+@contextlib.contextmanager
+def _dropping(model: keras.Model, rate: float | None, restraint: float) -> Iterator[None]:
+    layers = [layer for layer in tnframe.network_layers(model) if layer.trainable]
     try:
         for layer in layers:
-            usual = min(0.1, len(layer.network.features) ** 0.5 / 280)
-            layer.dropout = usual if rate is None else rate
+            usual = restraint * min(0.1, len(layer.network.features) ** 0.5 / 280)
+            layer.lent_dropout = usual if rate is None else rate
         yield
     finally:
         for layer in layers:
-            layer.dropout = 0.0
+            layer.lent_dropout = 0.0
