@@ -55,7 +55,7 @@ def measure(architecture, features, bond, batch, dim):
 
     started = time.perf_counter()
     tnframe.fit(model, x, y, **run)
-    epoch = np.median(clock.seconds[1:])
+    epoch = min(clock.seconds[1:])
     figures = {
         "flops": flops,
         "train": 1000 * epoch / steps,
@@ -73,7 +73,7 @@ def measure(architecture, features, bond, batch, dim):
     model = build()
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.fit(x, y, **run)
-    return figures | {"infer": whole - fixed, "plain": 1000 * np.median(clock.seconds[1:]) / steps}
+    return figures | {"infer": whole - fixed, "plain": 1000 * min(clock.seconds[1:]) / steps}
 
 
 if __name__ == "__main__":

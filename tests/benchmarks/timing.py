@@ -10,14 +10,17 @@ UNITS = 10
 
 
 def median_ms(action, seconds, repeats):
-    """After one call to warm up, calls for at least so long and so often."""
+    """After a call to warm up, the median of the quietest of `repeats` windows in `seconds`."""
     action()
-    times, end = [], time.perf_counter() + seconds
-    while len(times) < repeats or time.perf_counter() < end:
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+    medians = []
+    for _ in range(repeats):
+        times, end = [], time.perf_counter() + seconds / repeats
+        while not times or time.perf_counter() < end:
+            start = time.perf_counter()
+            action()
+            times.append(time.perf_counter() - start)
+        medians.append(statistics.median(times))
+    return 1000 * min(medians)
 
 
 def in_own_process(module, *arguments):

@@ -39,7 +39,8 @@ def train(source: str, output: Path | None, request: Request) -> dict[str, Any]:
     (network,) = tnframe.network_layers(plan.learner)
     say(
         f"Training {request.architecture.name} with {network.network.parameter_count:,} parameters "
-        f"on {len(fitted):,} rows of shape {plan.learner.input_shape[1:]}, with {len(validation):,} for validation."
+        f"on {len(fitted):,} rows of shape {plan.learner.input_shape[1:]}, "
+        f"with {len(validation):,} for validation."
     )
     best = keras.callbacks.EarlyStopping(patience=plan.epochs, restore_best_weights=True)
     with StopOnSignal() as stop:

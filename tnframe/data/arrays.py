@@ -85,7 +85,8 @@ def _assemble(source: Path, names: Iterable[str], load: Callable[[str], Array]) 
             values = load(name)
         except ValueError as error:
             raise ValueError(
-                f"Cannot read {name!r} from {source}: {error}. Save plain numbers, and text with `.astype(str)`."
+                f"Cannot read {name!r} from {source}: {error}. "
+                "Save plain numbers, and text with `.astype(str)`."
             ) from error
         if values.dtype.kind not in ("biuf" if role == "x" else "biufSU"):
             raise ValueError(f"{name!r} in {source} must be real numbers, not {values.dtype}.")

@@ -1,4 +1,4 @@
-"""The counterpart of `Contraction` for a network with `max_bond`. The back end differentiates it."""
+"""The counterpart of `Contraction` under `max_bond`. The back end differentiates it."""
 
 from collections.abc import Sequence
 

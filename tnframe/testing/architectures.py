@@ -3,10 +3,8 @@
 import math
 
 import numpy as np
-import tensornetwork as tn
 
 import tnframe
-from tnframe.core.network.bridge import connect_nodes
 from tnframe.core.registry.wiring import check_fit
 from tnframe.testing.support import (
     named,
@@ -53,10 +51,12 @@ def check_layer_equals_dense_tensor(architecture: tnframe.Architecture, shape: S
     model, rng = small_model(architecture, shape=shape), np.random.default_rng(0)
     layer, x = model.layers[-1], small_task(shape)[0]
     layer.set_cores([rng.normal(size=core.shape) for core in layer.get_cores()])
-    wiring = connect_nodes(layer.network, layer.get_cores(), "numpy", np.float64)
-    expected = tn.contractors.greedy(wiring.nodes, [wiring.output, *wiring.features]).tensor[
-        ..., None
-    ]
+    network = layer.network
+    label = {index: number for number, index in enumerate(network.sizes)}
+    pairs = zip(layer.get_cores(), network.nodes, strict=True)
+    operands = [item for core, node in pairs for item in (core, [label[i] for i in node.indices])]
+    axes = [label[index] for index in (*network.outputs, *network.features)]
+    expected = np.einsum(*operands, axes, optimize=("greedy", 10**8))[..., None]
     for column in x.reshape(len(x), -1).T[::-1]:
         expected = expected[..., 0, :] + column * expected[..., 1, :]
     # A truncated contraction owes the dense tensor only where it cut nothing.

@@ -17,6 +17,11 @@ from tnframe.testing.support import (
 )
 
 
+class _StopAfterTwo(keras.callbacks.Callback):
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.model.stop_training = epoch >= 1
+
+
 def _fit(optimizer: tnframe.Optimizer, x: Any, y: Any, **options: Any) -> tuple[keras.Model, Any]:
     model = small_model()
     options = {"loss": "mse", "epochs": 6, "batch_size": 4, "verbose": 0, "seed": 0, **options}
@@ -44,8 +49,7 @@ def check_trains_the_model_in_place(optimizer: tnframe.Optimizer) -> None:
 def check_obeys_callbacks_and_repeats(optimizer: tnframe.Optimizer) -> None:
     weights = []
     for _ in range(2):
-        # The first epoch cannot beat this baseline, so the second is the last.
-        stop = keras.callbacks.EarlyStopping("loss", mode="min", baseline=-1, patience=2)
+        stop = _StopAfterTwo()
         model, history = _fit(optimizer, *small_task(), callbacks=[stop])
         require(
             len(history.history["loss"]) == 2,

@@ -41,7 +41,7 @@ class EdgeList:
     def wire(
         self, sites: tnframe.Sites, bond_dim: BondDim | None, max_bond: int | None = None
     ) -> tnframe.Wiring:
-        """Makes and connects the cores. Without `bond_dim`, bonds are as large as trains quickly."""
+        """Connects the cores. Without `bond_dim`, bonds are as large as trains quickly."""
         legs = self._legs(sites, bond_dim or self._usual_bond(sites))
         nodes = {name: tnframe.placeholder(*own.values(), name=name) for name, own in legs.items()}
         edges: dict[object, Any] = {}

@@ -24,6 +24,10 @@ def _as_vertex(vertex: Any) -> Any:
     return vertex
 
 
+def _as_vertices(vertices: Any) -> tuple[Hashable, ...] | None:
+    return None if vertices is None else _as_vertex(list(vertices))
+
+
 def _as_edges(edges: Any) -> tuple[tuple[Any, ...], ...] | None:
     if isinstance(edges, nx.Graph):
         if len(edges) > 1 and (alone := list(nx.isolates(edges))):
@@ -35,7 +39,7 @@ def _as_edges(edges: Any) -> tuple[tuple[Any, ...], ...] | None:
     for edge in edges:
         if not isinstance(edge, tuple) or len(edge) not in (2, 3) or edge[0] == edge[1]:
             raise ValueError(
-                f"An edge is two different vertices, and perhaps the bond's size. Received: {edge!r}."
+                f"An edge is two different vertices, and perhaps a size. Received: {edge!r}."
             )
         tnframe.positive_integer(None, attrs.fields(Graph).bond_dim, edge[2:])
     return edges
@@ -57,9 +61,7 @@ class Graph(tnframe.Architecture):
 
     edges: tuple[tuple[Any, ...], ...] | None = attrs.field(default=None, converter=_as_edges)
     bond_dim: options.BondDim | None = options.bond_sizes()
-    features: tuple[Hashable, ...] | None = attrs.field(
-        default=None, converter=attrs.converters.optional(lambda v: _as_vertex(list(v)))
-    )
+    features: tuple[Hashable, ...] | None = attrs.field(default=None, converter=_as_vertices)
     output: Hashable = attrs.field(default=None, converter=_as_vertex)
     nodes: Any = attrs.field(default=None, eq=False, repr=False)
 
@@ -77,9 +79,7 @@ class Graph(tnframe.Architecture):
         cores: dict[str, list[int]] = {repr(vertex): [] for vertex in vertices}
         places = self.features or _usual_places(vertices, sites)
         if len(places) != len(sites):
-            raise ValueError(
-                f"`features` must name a vertex for each of {len(sites)} features. Received {len(places)}."
-            )
+            raise ValueError(f"`features` must name {len(sites)} vertices. Received {len(places)}.")
         for vertex in (v for v in (*places, self.output) if v is not None and repr(v) not in cores):
             raise ValueError(f"The graph has no vertex {vertex!r}. Add an edge to it.")
         for site, vertex in enumerate(places):
@@ -109,8 +109,8 @@ def _wiring_of(nodes: Any) -> tnframe.Wiring:
     names = [f"feature {site}" for site in range(len(tn.get_all_dangling(nodes)) - 1)]
     if missing := [name for name in (*names, "output") if name not in dangling]:
         raise ValueError(
-            'The dangling edges of `nodes` must be named "feature 0", ... and "output", and none is '
-            f"named {missing[0]!r}. Use `set_name`, or give `tnframe.Wiring(nodes, features, output)`."
+            'The dangling edges of `nodes` must be named "feature 0", ... and "output", and none '
+            f"is {missing[0]!r}. Use `set_name`, or give `tnframe.Wiring(nodes, features, output)`."
         )
     return tnframe.Wiring(
         nodes, [dangling[name] for name in names], dangling["output"], has_values=True

@@ -22,8 +22,8 @@ class StochasticGradient(tnframe.Optimizer):
 
     Attributes:
         learning_rate: The peak rate, by default 0.003, and more for a small network.
-        label_smoothing: For `loss="crossentropy"` alone, by default up to 0.1. It raises accuracy but distorts
-            probabilities, so set it to 0 where those matter.
+        label_smoothing: For `loss="crossentropy"` alone, by default up to 0.1. It raises accuracy
+            but distorts probabilities, so set it to 0 where those matter.
         dropout: For `loss="crossentropy"` alone, and for layers that set none themselves.
             By default it grows with the number of sites, up to 0.1.
         update: A Keras optimizer to use as it is, in place of Adam and its schedule.

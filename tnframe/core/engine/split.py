@@ -17,7 +17,7 @@ class Split(NamedTuple):
 
 
 def split(matrix: Array, max_bond: int | None = None, tolerance: float = 0.0) -> Split:
-    """Keeps the fewest singular values that give the relative error `tolerance`, up to `max_bond`."""
+    """Keeps the fewest values that give the relative error `tolerance`, up to `max_bond`."""
     left, values, right = np.linalg.svd(matrix, full_matrices=False)
     squares = (values / (values[0] or 1)) ** 2
     # For each number of values kept, the share that is lost.

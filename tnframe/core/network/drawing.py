@@ -43,7 +43,7 @@ def draw(network: Network, path: str | os.PathLike[str] | None = None) -> Figure
     figure = Picture(
         np.maximum(extent * inches + (0.3, 1), (5.4, 1.9)), dpi=90, layout="constrained"
     )
-    axes = figure.add_subplot(aspect="equal", adjustable="datalim")
+    axes: Any = figure.add_subplot(aspect="equal", adjustable="datalim")
     axes.axis("off")
 
     are_labelled = graph.number_of_edges() <= _MOST_LABELS and inches > 0.3
@@ -132,7 +132,8 @@ def _radial(tree: Any) -> dict[int, Any]:
     """Leaves at even angles, and each other vertex amid its children."""
     root = nx.center(tree)[0]
     depth, below = nx.shortest_path_length(tree, root), nx.dfs_successors(tree, root)
-    turns, angles = itertools.count(), {}
+    turns = itertools.count()
+    angles: dict[int, Any] = {}
     for vertex in nx.dfs_postorder_nodes(tree, root):
         children = [angles[child] for child in below.get(vertex, ())]
         angles[vertex] = np.mean(children) if children else next(turns)

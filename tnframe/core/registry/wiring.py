@@ -18,7 +18,7 @@ def wire(
     dim: int = 2,
     **options: Any,
 ) -> Network:
-    """The network that a layer would have for a grid of vectors of size `dim`. It has no weights."""
+    """The network that a layer would have for a grid of vectors of size `dim`, without weights."""
     for name, size in (("units", units), ("dim", dim), *(("shape", side) for side in shape)):
         check_size(name, size)
     sites = Sites(tuple(shape), (dim,) * math.prod(shape), units)
