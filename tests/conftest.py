@@ -24,9 +24,9 @@ def rng():
 
 
 @pytest.fixture
-def optimised(monkeypatch):
-    """Gives child processes fully optimised code, for training at length."""
-    monkeypatch.delenv("XLA_FLAGS")
+def optimised():
+    """An environment in which a child process gets fully optimised code, to train at length."""
+    return os.environ | {"XLA_FLAGS": ""}
 
 
 def pytest_runtest_setup(item):

@@ -34,7 +34,12 @@ def test_code_on_a_page_runs(page):
 )
 def test_an_example_learns(path, optimised):
     code = "import runpy, sys; print(runpy.run_path(sys.argv[1])['score'])"
-    assert float(subprocess.check_output([sys.executable, "-c", code, path]).split()[-1]) > 0.9
+    assert (
+        float(
+            subprocess.check_output([sys.executable, "-c", code, path], env=optimised).split()[-1]
+        )
+        > 0.9
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

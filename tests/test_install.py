@@ -33,7 +33,7 @@ def test_the_installed_command_trains(package, tmp_path, optimised):
     subprocess.check_call([*PIP, "install", *FLAGS, "--target", site, package(source)])
     shutil.rmtree(source)
 
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
+    options = {"cwd": tmp_path, "env": optimised | {"PYTHONPATH": str(site)}, "text": True}
     where = "import tnframe, tnframe_plugins; print(tnframe.__file__, tnframe_plugins.__file__)"
     assert subprocess.check_output([sys.executable, "-c", where], **options).count(str(site)) == 2
     command = [site / "bin" / "tnframe", "train", "digits", "--epochs", "3", "--json"]

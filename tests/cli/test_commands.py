@@ -42,7 +42,7 @@ def table(text):
 
 def test_digits_with_no_options(run, optimised):
     command = [*COMMAND, "train", "digits", "-o", "m.keras", "--json"]
-    trained = json.loads(subprocess.check_output(command))
+    trained = json.loads(subprocess.check_output(command, env=optimised))
     assert trained["test_accuracy"] >= 0.975
     scored = json.loads(run("evaluate", "m.keras", "digits", "--json"))
     assert scored == {"test_accuracy": trained["test_accuracy"], "test_rows": 360}
