@@ -8,13 +8,14 @@ from tnframe import Network, Node
 
 
 @st.composite
-def networks(draw, most_nodes=7):
+def networks(draw, most_nodes=7, loops=True):
     """Connected graphs with loops, double bonds, hyper-indices and uneven sizes."""
     count = draw(st.integers(1, most_nodes))
     node = st.integers(0, count - 1)
     # Mostly chains of equal bonds, since those are what become scans.
     groups = [{k, draw(st.just(k - 1) | st.integers(0, k - 1))} for k in range(1, count)]
-    groups += [g for g in draw(st.lists(st.sets(node, max_size=3), max_size=3)) if len(g) > 1]
+    extra = draw(st.lists(st.sets(node, max_size=3), max_size=3 * loops))
+    groups += [group for group in extra if len(group) > 1]
     size = st.just(draw(st.integers(2, 4))) if draw(st.booleans()) else st.integers(1, 4)
     holders = {f"bond {number}": group for number, group in enumerate(groups)}
     places = range(count) if draw(st.booleans()) else draw(st.lists(node, min_size=1, max_size=8))

@@ -1,7 +1,9 @@
 from . import layers as layers
 from . import models as models
 from . import testing as testing
+from . import trees as trees
 from .analysis import analyze as analyze
+from .compression import compress as compress
 from .core.engine.arrays import Array as Array
 from .core.engine.arrays import Namespace as Namespace
 from .core.engine.costs import Cost as Cost
@@ -16,6 +18,7 @@ from .core.network.graph import Node as Node
 from .core.network.planner import plan_contraction as plan_contraction
 from .core.network.rewrites import attach_data as attach_data
 from .core.registry.contracts import TREE as TREE
+from .core.registry.contracts import TREE_OR_RING as TREE_OR_RING
 from .core.registry.contracts import Analysis as Analysis
 from .core.registry.contracts import Architecture as Architecture
 from .core.registry.contracts import Featurization as Featurization

@@ -25,6 +25,8 @@ _COMPONENTS = {
         "trig": ("Trig", "[cos(πx/2), sin(πx/2)]"),
     },
     "optimizer": {
+        "riemannian": ("Riemannian", "Mini-batch descent on the manifold of a tree's tensors"),
+        "sweep": ("Sweep", "Fits one or two cores at a time on all rows, as in DMRG"),
         "sgd": ("StochasticGradient", "Mini-batch gradient descent on Keras's loop"),
     },
 }

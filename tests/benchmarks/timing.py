@@ -9,6 +9,14 @@ import time
 UNITS = 10
 
 
+def friedman(seed, rows=10_000):
+    """Friedman's first problem, with ten features and noise of deviation 1, in standard units."""
+    from sklearn.datasets import make_friedman1
+
+    x, y = make_friedman1(rows, noise=1.0, random_state=seed)
+    return x.astype("float32"), ((y - 14.4) / 5).astype("float32")[:, None]
+
+
 def median_ms(action, seconds, repeats):
     """After a call to warm up, the median of the quietest of `repeats` windows in `seconds`."""
     action()

@@ -158,3 +158,19 @@ def test_a_new_package_needs_a_usable_name(run, name, tmp_path):
     with pytest.raises(SystemExit, match="name"):
         run("plugins", "new", name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("optimizer", ["sweep", "riemannian"])
+def test_other_optimizers_and_compression(run, optimizer):
+    options = ["--optimizer", optimizer, "--bond-dim", "8", "--epochs", "4", "--json"]
+    trained = json.loads(run("train", "digits", "-o", "m.keras", *options))
+    assert trained["test_accuracy"] > 0.9
+    cut = json.loads(
+        run("compress", "m.keras", "digits", "-o", "s.keras", "--max-bond", "6", "--json")
+    )
+    assert cut["original_test_accuracy"] == trained["test_accuracy"]
+    assert cut["parameters"] < cut["original_parameters"] == trained["parameters"]
+    assert 0 < cut["output_change"] < 1
+    assert f"{cut['test_accuracy']:.2%}" in run("evaluate", "s.keras", "digits")
+    with pytest.raises(SystemExit, match="must not replace"):
+        run("compress", "m.keras", "-o", "m.keras", "--tolerance", "0.1")

@@ -109,6 +109,31 @@ def evaluate(model: Model, data: Data, as_json: Json = False) -> None:
 
 
 @app.command()
+def compress(
+    model: Model,
+    output: Annotated[Path, Option("--output", "-o", help="Save to this .keras file.")],
+    data: Annotated[
+        str | None, Argument(metavar="[DATA]", help="Rows on which to compare the two models.")
+    ] = None,
+    max_bond: Annotated[Count, Option(min=1, help="The largest size of a bond.")] = None,
+    tolerance: Annotated[
+        float | None, Option(min=0, max=1, help="The relative error allowed in the tensor.")
+    ] = None,
+    metric: Annotated[
+        Literal["data", "euclidean"], Option(help="What that error is measured in.")
+    ] = "data",
+    as_json: Json = False,
+) -> None:
+    """Save a copy of a model with smaller bonds, and print what that changed."""
+    if max_bond is None and tolerance is None:
+        raise ValueError("Say how far to compress, with --max-bond, --tolerance or both.")
+    from tnframe.cli import compressing
+
+    figures, text = compressing.compress(model, output, data, max_bond, tolerance, metric)
+    print(json.dumps(figures) if as_json else text)
+
+
+@app.command()
 def show(
     architecture: Annotated[str, Argument(help="A name from `tnframe plugins`.")],
     shape: Annotated[list[int], Argument(min=1, help="The sides of the grid of features.")],

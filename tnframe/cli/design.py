@@ -87,8 +87,14 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
     columns = y.reshape(len(y), -1)
     units = len(targets.classes) if targets.classes else columns.shape[1]
     layers = [featurize, tnframe.layers.TensorNetwork(architecture, units, seed=request.seed)]
-    jitter = request.jitter
-    if jitter is None:
+    optimizer = _create(tnframe.optimizers, request.optimizer)
+    jitter, on_cores = request.jitter, isinstance(optimizer, tnframe.trees.TreeOptimizer)
+    if request.optimizer.name == "sweep":
+        if jitter:
+            raise ValueError(
+                "A sweep reads each row once, so it cannot shift it. Leave out --jitter."
+            )
+    elif jitter is None:
         # Where pixels are coarse, a shift blurs more than it teaches.
         jitter = float(are_pictures and bool(front) and min(sample.shape[1:3]) >= 20)
     if jitter:
@@ -96,8 +102,9 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
         layers.insert(0, tnframe.layers.Jitter(jitter, request.seed))
 
     validation_rows = min(2000, math.ceil(len(rows) / 10))
+    usual = on_cores or len(rows) > 5000
     batch_size = request.batch_size or (
-        100 if len(rows) > 5000 else min(32, max(8, len(rows) // 20))
+        optimizer.usual_batch_size(len(rows)) if usual else min(32, max(8, len(rows) // 20))
     )
     # Rows that would make a last, smaller batch are of more use in validation: it compiles faster.
     if (rest := (len(rows) - validation_rows) % batch_size) < validation_rows:
@@ -109,8 +116,9 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
         learner=keras.Sequential([keras.Input(sample.shape[1:]), *layers]),
         centre=columns.mean(axis=0) if regression else None,
         spread=_or_one(columns.std(axis=0)) if regression else None,
-        optimizer=_create(tnframe.optimizers, request.optimizer),
-        epochs=request.epochs or _usual_epochs(math.ceil(len(rows) / batch_size)),
+        optimizer=optimizer,
+        epochs=request.epochs
+        or (8 if on_cores else _usual_epochs(math.ceil(len(rows) / batch_size))),
         batch_size=batch_size,
         validation_rows=validation_rows,
     )

@@ -26,7 +26,7 @@ _OTHER_UNITS = 8
 def write_predictions(path: Path, source: str) -> None:
     examples = data.read(source).to_predict
     model = tnframe.load_model(path)
-    rows = _targets(model).decode(_outputs(model, examples)).astype(str).tolist()
+    rows = targets_of(model).decode(outputs_for(model, examples)).astype(str).tolist()
     header = ["prediction", *(f"prediction_{n + 1}" for n in range(1, len(rows[0])))]
     if examples.are_files:
         header.append("file")
@@ -39,13 +39,17 @@ def write_predictions(path: Path, source: str) -> None:
 def evaluate(path: Path, source: str) -> dict[str, Any]:
     dataset = data.read(source)
     model = tnframe.load_model(path)
+    return score(model, unseen_rows(model, dataset))
+
+
+def unseen_rows(model: keras.Model, dataset: data.Dataset) -> data.Examples:
     examples, notes = dataset.to_predict, _notes(model)
     if dataset.test is None and examples.y is not None and len(examples) == notes.get("rows"):
         training, held_out = dataset.split(notes["seed"])
         if fingerprint(training.features(model.input_shape[1:])) == notes["training_rows"]:
             say("The model was trained on this data, so only its test rows are scored.")
             examples = held_out
-    return score(model, examples)
+    return examples
 
 
 def score(model: keras.Model, examples: data.Examples) -> dict[str, Any]:
@@ -54,7 +58,7 @@ def score(model: keras.Model, examples: data.Examples) -> dict[str, Any]:
             "A score needs labels: `y_test` in an .npz file, or a folder of images for each class. "
             "For data without them, use `tnframe predict`."
         )
-    return _targets(model).score(examples.y, _outputs(model, examples))
+    return targets_of(model).score(examples.y, outputs_for(model, examples))
 
 
 def fingerprint(x: Array) -> str:
@@ -62,7 +66,7 @@ def fingerprint(x: Array) -> str:
     return digest([x[:: max(1, len(x) // 1000)]], "float32").hex()
 
 
-def _outputs(model: keras.Model, examples: data.Examples) -> Array:
+def outputs_for(model: keras.Model, examples: data.Examples) -> Array:
     x = examples.features(model.input_shape[1:])
     check_finite("features", x)
     _check_units(x, _notes(model).get("range"))
@@ -105,7 +109,7 @@ def _notes(model: keras.Model) -> dict[str, Any]:
     return {key: value for layer in layers for key, value in layer.notes.items()}
 
 
-def _targets(model: keras.Model) -> Targets:
+def targets_of(model: keras.Model) -> Targets:
     """Without notes, a model classifies if it was compiled with a measure of accuracy."""
     notes = _notes(model)
     if "classes" in notes:

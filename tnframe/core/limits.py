@@ -1,8 +1,15 @@
-"""The one limit on memory, checked before large arrays are made."""
+"""Checks of sizes, and of the one limit on memory, before large arrays are made."""
 
+import numbers
 import os
+from typing import Any
 
 DEFAULT_MEMORY_GB = 16.0
+
+
+def check_size(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise ValueError(f"`{name}` must be an integer of at least 1. Received: {value!r}.")
 
 
 def check_memory(size: float, what: str, fix: str) -> None:

@@ -14,6 +14,7 @@ import scipy.special
 
 from tnframe.core.engine.arrays import NUMPY, Array, Namespace
 from tnframe.core.network.graph import Network
+from tnframe.core.trees.tensor import TreeTensor
 
 
 class Gains(NamedTuple):
@@ -53,6 +54,28 @@ def apply_gains(network: Network, cores: Sequence[Array]) -> list[Array]:
     inverse = np.diag([share / gains.constant] + [1.0] * (width - 1))
     cores = [core / gains.inner if node in inner else core for node, core in enumerate(cores)]
     return change_basis(NUMPY, network, cores, [inverse] * len(network.features))
+
+
+def in_learning_gauge(network: Network, cores: Sequence[Array], basis: Array) -> TreeTensor:
+    """A tree that is canonical in the stored basis, as the start nearly is.
+
+    In other gauges, some messages are so large on real rows that gradient descent diverges.
+    """
+    basis = np.array(basis, "float64")
+    basis[:, 0] /= Gains.of(network).constant
+    frames = np.linalg.inv(basis)
+    # A ring that was cut open has two more features.
+    ends = [np.eye(network.sizes[index]) for index in network.features[len(basis) :]]
+    tree = TreeTensor(network, cores, [*(frames @ frames.swapaxes(1, 2)), *ends])
+    tree.canonicalise()
+    return tree
+
+
+def share_scale(network: Network, cores: Sequence[Array]) -> list[Array]:
+    """Rescales cores of like norm as the start is, so that they learn at like rates."""
+    gain, inner = Gains.of(network).inner, _inner_cores(network)
+    share = gain ** (len(inner) / (len(cores) - len(inner)))
+    return [core / gain if node in inner else core * share for node, core in enumerate(cores)]
 
 
 def sample_rows(shape: Sequence[int]) -> int:

@@ -10,7 +10,8 @@ import numpy as np
 from tnframe.core.engine.arrays import Array
 from tnframe.core.network.plan import USUAL_BATCH
 from tnframe.layers.inspection import network_layers
-from tnframe.layers.network_layer import INTERCEPT, NetworkLayer
+from tnframe.layers.interception import INTERCEPT
+from tnframe.layers.network_layer import NetworkLayer
 from tnframe.layers.tensor_network import TensorNetwork
 
 
@@ -63,6 +64,32 @@ def truncation_error(model: keras.Model, x: Any) -> Array:
 def preview(model: keras.Model, x: Any) -> Any:
     """Builds the model if need be, and returns outputs of the right shape for one row."""
     return _run(model, _first_row(x), _zeros)
+
+
+def network_input(model: keras.Model, x: Any, training: bool = False) -> Array:
+    """The vectors `(rows, sites, d)` that the model's one network gets for the rows `x`."""
+    found = []
+
+    def visit(layer: NetworkLayer, vectors: Array) -> Array:
+        found.append(vectors[:, 0].astype(layer.variable_dtype))
+        return _zeros(layer, vectors)
+
+    _run(model, x, visit, training)
+    return found[0]
+
+
+def ends_in_network(model: keras.Model, x: Any) -> bool:
+    """Whether the model calls one network once, and its outputs are that network's."""
+    given = []
+
+    def visit(layer: NetworkLayer, vectors: Array) -> Array:
+        shape = _zeros(layer, vectors).shape
+        given.append(np.linspace(-64, 96, math.prod(shape), dtype="float32").reshape(shape))
+        return given[-1]
+
+    twice = keras.tree.map_structure(lambda array: array[[0, 0]], x)
+    outputs = [np.ravel(output) for output in keras.tree.flatten(_run(model, twice, visit))]
+    return len(given) == len(outputs) == 1 and np.array_equal(outputs[0], given[0].ravel())
 
 
 def _first_row(x: Any) -> Any:

@@ -11,6 +11,7 @@ from keras import ops
 from tnframe.core.engine.arrays import NUMPY, Array
 from tnframe.layers import backend
 from tnframe.layers.encoding import Choice, Encoding
+from tnframe.layers.interception import INTERCEPT
 from tnframe.layers.persistence import SavedLayer, current_config
 
 LAYER_ARGUMENTS = ("name", "dtype", "trainable", "activity_regularizer", "input_shape")
@@ -70,7 +71,8 @@ class Featurize(SavedLayer):
 
     def call(self, inputs: Array) -> Array:
         parameters = [[backend.read(weight) for weight in weights] for weights in self._parameters]
-        vectors, valid = self._apply(ops.cast(inputs, self.variable_dtype), parameters)
+        apply = self._vectors if INTERCEPT.get() else self._apply
+        vectors, valid = apply(ops.cast(inputs, self.variable_dtype), parameters)
         rules = " or ".join(dict.fromkeys(kind.rule for kind in self.encoding.distinct))
         backend.require(
             valid,

@@ -11,13 +11,12 @@ from keras import ops
 
 from tnframe.core.engine.arrays import NUMPY, Array
 from tnframe.core.engine.executor import contract
-from tnframe.core.engine.split import split_into_chain
-from tnframe.core.limits import check_memory
+from tnframe.core.engine.split import check_truncation, split_dense
+from tnframe.core.limits import check_memory, check_size
 from tnframe.core.network.graph import Network, Node
 from tnframe.core.network.operators import even_factors, operator_network
 from tnframe.core.network.plan import USUAL_BATCH
 from tnframe.core.network.planner import plan_contraction
-from tnframe.core.registry.contracts import check_size
 from tnframe.layers.backend import KERAS, compiled, read
 from tnframe.layers.persistence import FORMAT_VERSION, current_config
 
@@ -154,17 +153,17 @@ class MPODense(keras.layers.Layer):
         """
         if not (isinstance(dense, keras.layers.Dense) and dense.built):
             raise ValueError(f"`from_dense` takes a built keras.layers.Dense. Received: {dense!r}.")
-        if not 0 <= tolerance < 1:
-            raise ValueError(
-                f"`tolerance` must be at least 0 and below 1. Received: {tolerance!r}."
-            )
         check_size("bond_dim", 1 if bond_dim is None else bond_dim)
+        check_truncation(None, tolerance)
         matrix = np.asarray(ops.convert_to_numpy(dense.kernel), "float64")
         options = {"dtype": dense.dtype_policy, **options}
         layer = cls(dense.units, dense.activation, dense.use_bias, **options)
         outputs = layer.output_factors
         inputs = _factors("input_factors", layer.input_factors, len(matrix), len(outputs))
-        cores = split_into_chain(_paired(matrix, inputs, outputs), bond_dim, tolerance)
+        chain = operator_network(inputs, outputs, layer.bond_dim)
+        padding = [(0, math.prod(inputs) - len(matrix)), (0, math.prod(outputs) - dense.units)]
+        tensor = np.pad(matrix, padding).reshape(*inputs, *outputs)
+        cores = split_dense(chain, tensor, chain.features + chain.outputs, bond_dim, tolerance)
         layer.bond_dim = [core.shape[-1] for core in cores[:-1]]
         layer.build((None, len(matrix)))
         for kernel, core in zip(layer.kernels, cores, strict=True):
@@ -206,11 +205,3 @@ def _factors(name: str, given: Sequence[int] | None, size: int, count: int) -> l
     if math.prod(factors) < size:
         raise ValueError(f"The product of `{name}` must be at least {size}. Received: {given!r}.")
     return factors
-
-
-def _paired(matrix: Array, inputs: Sequence[int], outputs: Sequence[int]) -> Array:
-    """The padded matrix as a tensor with one axis for each core's input and output together."""
-    padding = [(0, math.prod(inputs) - len(matrix)), (0, math.prod(outputs) - matrix.shape[1])]
-    order = np.arange(2 * len(inputs)).reshape(2, -1).T.ravel()
-    tensor = np.pad(matrix, padding).reshape(*inputs, *outputs).transpose(order)
-    return tensor.reshape(np.multiply(inputs, outputs))

@@ -1,11 +1,11 @@
 """What the layers that hold a network share: building, calling, calibrating and saving."""
 
+import contextlib
 import functools
 import math
 import random
 import warnings
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import attrs
@@ -15,9 +15,10 @@ from keras import ops
 
 from tnframe.core.engine.arrays import NUMPY, Array
 from tnframe.core.engine.costs import cost
-from tnframe.core.limits import check_memory
+from tnframe.core.limits import check_memory, check_size
 from tnframe.core.network.bridge import read_wiring
-from tnframe.core.registry.contracts import Architecture, Sites, check_size
+from tnframe.core.network.graph import Network
+from tnframe.core.registry.contracts import Architecture, Sites
 from tnframe.core.registry.registries import architectures
 from tnframe.core.registry.wiring import check_fit
 from tnframe.layers.backend import read, require
@@ -31,16 +32,13 @@ from tnframe.layers.basis import (
 from tnframe.layers.contraction import Contraction, centre
 from tnframe.layers.encoding import Choice, Encoding
 from tnframe.layers.featurize import LAYER_ARGUMENTS, Featurize
+from tnframe.layers.interception import INTERCEPT
 from tnframe.layers.noise import uniform
 from tnframe.layers.persistence import SavedLayer, current_config, digest
+from tnframe.layers.resizing import renew_models_of
 from tnframe.layers.starts import STARTS, identity_start
 from tnframe.layers.storage import Storage
 from tnframe.layers.truncated import TruncatedContraction
-
-# While set, layers hand their vectors to this function and return its answer.
-INTERCEPT: ContextVar[Callable[["NetworkLayer", Array], Array] | None] = ContextVar(
-    "intercept", default=None
-)
 
 
 @functools.lru_cache(maxsize=16)
@@ -124,12 +122,7 @@ class NetworkLayer(SavedLayer):
         units = self.units or network.volume(network.outputs)
         check_fit(network, attrs.evolve(sites, units=units))
         square = (len(sites), input_shape[-1], input_shape[-1])
-        needs = copies * cost(network).peak_bytes + 32 * math.prod(square)
-        check_memory(
-            needs * np.dtype(self.variable_dtype).itemsize // 4,
-            f"Training a network of {copies * network.parameter_count:,} parameters",
-            self.architecture.way_out,
-        )
+        self._check_room(network, copies, 32 * math.prod(square))
         self.network, self.units = network, units
         self._storage = self._saved_storage or Storage.of(network, copies)
         self._contraction = _contraction_of(self._storage)
@@ -143,12 +136,50 @@ class NetworkLayer(SavedLayer):
         self._start_digest = digest([*values, basis], self.variable_dtype)
         if wiring and wiring.has_values:
             values = self._stored([np.asarray(core.tensor) for core in wiring.cores], basis)
-        self.kernels = [
+        self.kernels = self._add_kernels(values)
+        self.basis = self._add("basis", basis, trainable=False)
+        self.moments = self._add("moments", second_moments(typical), trainable=False)
+
+    def _check_room(self, network: Network, copies: int = 1, more_bytes: int = 0) -> None:
+        needs = copies * cost(network).peak_bytes + more_bytes
+        check_memory(
+            needs * np.dtype(self.variable_dtype).itemsize // 4,
+            f"Training a network of {copies * network.parameter_count:,} parameters",
+            self.architecture.way_out,
+        )
+
+    def _adopt(self, storage: Storage) -> None:
+        """Gets new variables, which hold zeros, if `storage` is not today's."""
+        if storage == self._storage:
+            return
+        contraction, old = _contraction_of(storage), self.kernels
+        self._tracker.unlock()
+        kernels = self._add_kernels([np.zeros(length) for length in storage.lengths])
+        for kernel in old:
+            self._untrack_variable(kernel)
+            # A function that the user has compiled must fail, and not give stale outputs.
+            kernel.assign(np.full(kernel.shape, np.nan))
+        self.network, self.kernels = storage.network, kernels
+        self._storage, self._contraction = storage, contraction
+        self._tracker.lock()
+        renew_models_of(self)
+
+    @contextlib.contextmanager
+    def undoing_failure(self) -> Iterator[None]:
+        """After an error, the layer has the bonds and the weights that it had."""
+        storage, weights = self._storage, self.get_weights()
+        try:
+            yield
+        except Exception:
+            self._adopt(storage)
+            self.set_weights(weights)
+            raise
+
+    def _add_kernels(self, values: Sequence[Array]) -> list[keras.Variable]:
+        return [
             self._add(f"cores_{n}", value, regularizer=self.kernel_regularizer)
             for n, value in enumerate(values)
         ]
-        self.basis = self._add("basis", basis, trainable=False)
-        self.moments = self._add("moments", second_moments(typical), trainable=False)
 
     def _add(self, name: str, value: Array, **options: Any) -> keras.Variable:
         return self.add_weight(

@@ -9,7 +9,8 @@ import numpy as np
 from keras import ops
 
 from tnframe.core.engine.arrays import Array
-from tnframe.core.registry.contracts import Architecture, check_size
+from tnframe.core.limits import check_size
+from tnframe.core.registry.contracts import Architecture
 from tnframe.layers.network_layer import NetworkLayer
 
 

@@ -10,7 +10,7 @@ import scipy.ndimage
 from keras import ops
 
 from tnframe.core.engine.arrays import Array
-from tnframe.core.registry.contracts import check_size
+from tnframe.core.limits import check_size
 
 
 @keras.saving.register_keras_serializable("tnframe")

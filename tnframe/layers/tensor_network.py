@@ -1,20 +1,28 @@
 """The layer that contracts one network with all feature vectors."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
+import attrs
 import keras
 import numpy as np
 
 from tnframe.core.engine.arrays import NUMPY, Array
 from tnframe.core.engine.executor import contract
+from tnframe.core.engine.split import check_truncation, split_dense, without_padding
 from tnframe.core.limits import check_memory
 from tnframe.core.network.bridge import Wiring, connect_nodes
 from tnframe.core.network.planner import plan_contraction
-from tnframe.core.network.rewrites import open_features
+from tnframe.core.network.rewrites import open_features, with_shapes
+from tnframe.core.registry.contracts import Architecture
+from tnframe.core.trees.metric import check_metric
+from tnframe.core.trees.tensor import TreeTensor
 from tnframe.layers.backend import KERAS, read
-from tnframe.layers.basis import change_basis
+from tnframe.layers.basis import change_basis, in_learning_gauge, share_scale
+from tnframe.layers.encoding import Choice, Encoding
 from tnframe.layers.network_layer import NetworkLayer
+from tnframe.layers.product_dense import tensor_of_dense
+from tnframe.layers.storage import Storage
 
 
 @keras.saving.register_keras_serializable("tnframe")
@@ -46,16 +54,92 @@ class TensorNetwork(NetworkLayer):
         return change_basis(NUMPY, self.network, self._storage.unpack(NUMPY, kernels), basis)
 
     def set_cores(self, cores: Sequence[Array]) -> None:
-        """Replaces the cores with arrays like those of `get_cores`."""
-        shapes = [self.network.shape(position) for position in range(len(self.network.nodes))]
-        if [np.shape(core) for core in cores] != shapes:
+        """Replaces the cores with arrays like those of `get_cores`, whose bonds may differ.
+
+        If they do, each model that holds the layer gets a fresh optimizer of the same settings.
+        """
+        network = with_shapes(self.network, [np.shape(core) for core in cores])
+        with self.undoing_failure():
+            if network != self.network:
+                self._check_room(network)
+                self._adopt(Storage.of(network, 1))
+            values = self._stored(cores, self.basis.numpy())
+            for kernel, value in zip(self.kernels, values, strict=True):
+                kernel.assign(value)
+
+    def to_tree(self, metric: str = "data") -> TreeTensor:
+        """A copy of a tree-shaped network's function, for canonical forms, norms and truncation.
+
+        Args:
+            metric: "data", which is that of `moments`, or "euclidean", that of `to_dense`.
+        """
+        check_metric(metric)
+        moments = self.moments.numpy() if metric == "data" else None
+        return TreeTensor(self.network, self.get_cores(), moments)
+
+    def set_tree(self, tree: TreeTensor, bond_dims: Mapping[str, int] | None = None) -> None:
+        """Takes over a tree's function and its bonds, or pads those with zeros to `bond_dims`."""
+        if bond_dims:
+            self._check_room(attrs.evolve(self.network, sizes={**self.network.sizes, **bond_dims}))
+        tree = in_learning_gauge(tree.network, tree.to_cores(), self.basis.numpy())
+        self.set_cores(share_scale(self.network, tree.to_cores(bond_dims)))
+
+    def trim_bonds(self) -> None:
+        """Removes the directions of bonds in which a core is exactly zero."""
+        self.set_cores(without_padding(self.network, self.get_cores()))
+
+    @classmethod
+    def from_dense(
+        cls,
+        dense: Any,
+        architecture: str | Architecture = "mps",
+        *,
+        featurization: Choice = "affine",
+        shape: Sequence[int] | None = None,
+        max_bond: int | None = None,
+        tolerance: float = 0.0,
+        **options: Any,
+    ) -> Self:
+        """A built layer with a tree-shaped network that is made from a whole tensor by SVD.
+
+        Args:
+            dense: An array as `to_dense` gives, or a Keras `Dense` layer without an activation
+                whose input is the flattened outer product of the feature vectors.
+            shape: The grid of features. By default one row of them.
+            tolerance: The error allowed, relative to the tensor's Euclidean norm.
+            **options: As for the constructor.
+        """
+        check_truncation(max_bond, tolerance)
+        encoding = Encoding.of(featurization)
+        if isinstance(dense, keras.layers.Dense):
+            options = {"dtype": dense.variable_dtype, **options}
+            dense = tensor_of_dense(dense, encoding, shape)
+        tensor = np.asarray(dense)
+        if tensor.ndim < 2 or tensor.dtype.kind not in "biuf" or not np.isfinite(tensor).all():
             raise ValueError(
-                "`set_cores` takes one array for each node, shaped as `get_cores` has it."
+                "`from_dense` takes a Dense layer, or finite real numbers of the shape "
+                f"(units, d, ..., d). Received an array of {tensor.dtype} of shape {tensor.shape}."
             )
-        for kernel, value in zip(
-            self.kernels, self._stored(cores, self.basis.numpy()), strict=True
-        ):
-            kernel.assign(value)
+        layer = cls(architecture, len(tensor), featurization=featurization, **options)
+        layer.build((None, *(shape or [tensor.ndim - 1]), max(tensor.shape[1:])))
+        network = layer.network
+        indices = network.outputs + network.features
+        layer.set_cores(split_dense(network, tensor, indices, max_bond, tolerance))
+        return layer
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        store["storage"] = np.frombuffer(self._storage.to_config().encode(), "uint8")
+
+    def load_own_variables(self, store: Any) -> None:
+        """A file of weights alone may be from before the bonds changed."""
+        saved = Storage.from_config(np.asarray(store["storage"]).tobytes().decode())
+        sizes = {**saved.network.sizes, **self.bond_dims}
+        with self.undoing_failure():
+            if attrs.evolve(saved.network, sizes=sizes) == self.network:
+                self._check_room(saved.network)
+                self._adopt(saved)
+            super().load_own_variables(store)
 
     def to_wiring(self, backend: str = "numpy") -> Wiring:
         """As `to_nodes`, together with the dangling edge of each feature and of the output."""

@@ -1,5 +1,6 @@
 """`tnframe.fit`."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from tnframe.core.registry.contracts import Optimizer, check_size
+from tnframe.core.limits import check_size
+from tnframe.core.registry.contracts import Optimizer
 from tnframe.core.registry.registries import optimizers
 from tnframe.layers.calibration import calibrate, preview
 from tnframe.layers.inspection import network_layers, suits_xla
@@ -49,7 +51,7 @@ def fit(
     """Trains a model in place. If training fails, the model keeps the weights that it had.
 
     Arguments that `keras.Model.fit` has mean the same, except that `validation_split` takes
-    random rows and `batch_size` defaults to 100.
+    random rows and `batch_size` defaults to the optimizer's, which is 100 for "sgd".
 
     Args:
         x: Arrays, or a `tf.data.Dataset` of batches.
@@ -65,8 +67,7 @@ def fit(
     if isinstance(optimizer, keras.optimizers.Optimizer):
         optimizer, options = "sgd", {**options, "update": optimizer}
     method = optimizers.create(optimizer, **options)
-    batch_size = 100 if batch_size is None else batch_size
-    check_size("batch_size", batch_size)
+    check_size("batch_size", 1 if batch_size is None else batch_size)
     check_size("epochs", epochs)
 
     rows = Rows.of(x, y, sample_weight, steps_per_epoch)
@@ -74,7 +75,6 @@ def fit(
     if first_y is None:
         raise ValueError("The dataset must give at least one batch of (x, y) or (x, y, weights).")
     objective = Objectives.choose(loss, model, preview(model, first_x), first_y)
-    method.check({layer.name: layer.network for layer in network_layers(model)})
 
     before = model.get_weights()
     rng = np.random.default_rng(list(digest(before, "float64")) if seed is None else seed)
@@ -87,11 +87,13 @@ def fit(
         rows, validation = rows.split(validation_split, rng)
     size = min((layer.calibration_rows for layer in network_layers(model)), default=1)
     found = survey(rows, objective.check, size, rng)
+    batch_size = batch_size or method.usual_batch_size(found.count)
 
     job = Job(
         rows=rows,
         validation=validation,
         loss=objective.loss,
+        loss_kind=objective.parts[0].kind,
         recipe_applies=isinstance(objective.loss, Crossentropy) and loss in (None, "crossentropy"),
         metrics=objective.metrics(metrics),
         epochs=epochs,
@@ -105,12 +107,36 @@ def fit(
         jit_compile=suits_xla(model) or "auto",
         keras_options=keras_options,
     )
+    _check_suits(method, model, job)
     try:
-        calibrate(model, found.sample)
-        return method.fit(model, job)
+        with contextlib.ExitStack() as stack:
+            for layer in network_layers(model):
+                stack.enter_context(layer.undoing_failure())
+            calibrate(model, found.sample)
+            return method.fit(model, job)
     except Exception:
         model.set_weights(before)
         raise
+
+
+def _check_suits(method: Optimizer, model: keras.Model, job: Job) -> None:
+    networks = {layer.name: layer.network for layer in network_layers(model)}
+
+    def need(candidate: Optimizer) -> str | None:
+        return candidate.unmet(networks) or candidate.objection(model, job)
+
+    if not (unmet := need(method)):
+        return
+    able = []
+    for name in optimizers.names():
+        # A broken plugin, or one that cannot do without options, is no advice.
+        with contextlib.suppress(Exception):
+            if not need(other := optimizers.create(name)):
+                able.append(repr(name) + " with its defaults" * isinstance(other, type(method)))
+    raise ValueError(
+        f"The optimizer {type(method).__name__} needs {unmet}. "
+        f"These can train the model as it is: {', '.join(able) or 'none'}."
+    )
 
 
 class _StopOnDivergence(keras.callbacks.Callback):

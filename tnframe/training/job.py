@@ -17,6 +17,7 @@ class Job:
         rows: The training rows. `rows.blocks()` gives NumPy arrays and `rows.feed()` Keras batches.
         validation: Rows for validation, if any.
         loss: A Keras loss that suits the outputs and the targets.
+        loss_kind: "squared", "softmax" or "sigmoid", if the loss is one of those.
         recipe_applies: Whether the caller asked for plain "crossentropy", and so leaves smoothing
             and dropout to the optimizer.
         steps: The number of batches in an epoch.
@@ -28,6 +29,7 @@ class Job:
     rows: Rows
     validation: Rows | None
     loss: Any
+    loss_kind: str | None
     recipe_applies: bool
     metrics: Any
     epochs: int

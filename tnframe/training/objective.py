@@ -17,6 +17,11 @@ from tnframe.core.engine.arrays import Array
 from tnframe.layers.losses import Crossentropy, OnOneHot
 
 _CATEGORICAL = {"categorical_crossentropy", "sparse_categorical_crossentropy"}
+_KINDS = {
+    **dict.fromkeys(["crossentropy", *_CATEGORICAL], "softmax"),
+    "binary_crossentropy": "sigmoid",
+    "mean_squared_error": "squared",
+}
 _NEED_PROBABILITIES = {
     "kl_divergence",
     "poisson",
@@ -93,12 +98,14 @@ class Objective:
     Attributes:
         shape: The shape of a row of outputs, or None if the targets are the loss's own affair.
         labels: Whether the targets are class numbers.
+        kind: The kind of `RowLoss` that equals the loss, if any.
     """
 
     loss: Any
     shape: tuple[int, ...] | None = None
     labels: bool = False
     metrics: tuple[Any, ...] = ()
+    kind: str | None = None
 
     @classmethod
     def choose(cls, loss: Any, last: keras.layers.Layer | None, outputs: Array, y: Array) -> Self:
@@ -131,6 +138,10 @@ class Objective:
                 f"The loss {name!r} takes class numbers, and the targets have the shape "
                 f"{y.shape}. Use 'crossentropy'."
             )
+        kind = _KINDS.get("binary_crossentropy" if (name, units) == ("crossentropy", 1) else name)
+        is_plain = getattr(loss, "reduction", "mean") in ("mean", "sum_over_batch_size")
+        if not is_plain or getattr(loss, "ignore_class", None) is not None:
+            kind = None
         if labels and not sparse and name != "crossentropy":
             loss = OnOneHot(loss)
         if units == 1 or (name.startswith("binary") and not labels):
@@ -139,7 +150,8 @@ class Objective:
             accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
         else:
             accuracy = keras.metrics.CategoricalAccuracy("accuracy")
-        return cls(loss, shape, labels, (accuracy,) if labels or "crossentropy" in name else ())
+        metrics = (accuracy,) if labels or "crossentropy" in name else ()
+        return cls(loss, shape, labels, metrics, kind)
 
     def check(self, y: Array) -> None:
         """Refuses targets that the loss would misread."""

@@ -66,6 +66,20 @@ class Rows:
         for block in itertools.islice(source, self.steps):
             yield keras.utils.unpack_x_y_sample_weight(block)
 
+    def chunks(
+        self, size: int | None, rng: np.random.Generator | None = None
+    ) -> Iterator[tuple[Any, Any, Any]]:
+        """As `blocks`, with up to `size` rows each. With `rng`, arrays are shuffled."""
+        if size is None:
+            yield from self.blocks()
+        elif self.streams:
+            yield from type(self)(self.data.take(self.steps or -1).rebatch(size)).blocks()
+        else:
+            count = len(tree.flatten(self.data)[0])
+            order = rng.permutation(count) if rng else np.arange(count)
+            for chosen in np.split(order, range(size, count, size)):
+                yield keras.utils.unpack_x_y_sample_weight(take(self.data, chosen))
+
     def feed(self, batch_size: int, rng: np.random.Generator | None = None) -> Any:
         """Batches for Keras's `fit` or `evaluate`. With `rng`, arrays are shuffled each epoch."""
         if self.streams:

@@ -20,4 +20,11 @@ def tnframe_components() -> list[tnframe.Component]:
             "Orthonormal polynomials",
             contract=1,
         ),
+        tnframe.Component(
+            "optimizer",
+            "steepest",
+            "tnframe_example.steepest:Steepest",
+            "One step down the gradient at each core in turn",
+            contract=1,
+        ),
     ]

@@ -9,7 +9,9 @@ import attrs
 import numpy as np
 
 from tnframe.core.engine.arrays import NUMPY, Array, Namespace
+from tnframe.core.limits import check_size
 from tnframe.core.network.graph import Network
+from tnframe.core.network.rewrites import open_loop
 
 if TYPE_CHECKING:
     from tnframe.core.network.bridge import Wiring
@@ -124,6 +126,7 @@ class Requirement:
 
 
 TREE = Requirement("a plain tree, with no loop, tie or hyper-index", lambda net: net.is_tree)
+TREE_OR_RING = Requirement("a plain tree or a ring", lambda net: open_loop(net).is_tree)
 _EXACT = Requirement("contracted exactly, without `max_bond`", lambda net: not net.truncation)
 
 
@@ -134,21 +137,39 @@ class Method:
         takes_approximations: Whether it is right for a truncated contraction too.
     """
 
-    requires: ClassVar[tuple[Requirement, ...]] = ()
     takes_approximations: ClassVar[bool] = False
 
-    def check(self, networks: Mapping[str, Network]) -> None:
-        """Refuses, before any work, if one of the networks (by layer name) does not qualify."""
+    @property
+    def requires(self) -> tuple[Requirement, ...]:
+        """What every network in the model has to be. A class attribute does as well."""
+        return ()
+
+    def unmet(self, networks: Mapping[str, Network]) -> str | None:
+        """What this needs and one of the networks (by layer name) lacks, to follow "needs"."""
         for requirement in (*(() if self.takes_approximations else [_EXACT]), *self.requires):
             for name in (name for name, net in networks.items() if not requirement.holds(net)):
-                raise ValueError(
-                    f"{type(self).__name__} needs a network that is {requirement.wording}, and "
-                    f"that of the layer {name!r} is not. Choose another architecture or method."
-                )
+                wording = requirement.wording
+                return f"a network that is {wording}, and that of the layer {name!r} is not"
+        return None
+
+    def check(self, networks: Mapping[str, Network]) -> None:
+        """Refuses, before any work, if one of the networks does not qualify."""
+        if unmet := self.unmet(networks):
+            raise ValueError(
+                f"{type(self).__name__} needs {unmet}. Choose another architecture or method."
+            )
 
 
 class Optimizer(Method, abc.ABC):
     """A way to train a model."""
+
+    def usual_batch_size(self, rows: int) -> int:
+        """What `tnframe.fit` takes for so many rows if it is given none."""
+        return 100
+
+    def objection(self, model: Any, job: Any) -> str | None:
+        """What this needs and the model or the job lacks, to follow the word "needs"."""
+        return None
 
     @abc.abstractmethod
     def fit(self, model: Any, job: Any) -> Any:
@@ -167,8 +188,3 @@ def positive_integer(_: object, field: "attrs.Attribute[Any]", value: Any) -> No
     """An attrs validator for a size, or for a sequence of sizes."""
     for item in value if isinstance(value, Iterable) and not isinstance(value, str) else [value]:
         check_size(field.name, item)
-
-
-def check_size(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"`{name}` must be an integer of at least 1. Received: {value!r}.")

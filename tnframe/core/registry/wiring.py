@@ -5,9 +5,10 @@ import reprlib
 from collections.abc import Sequence
 from typing import Any
 
+from tnframe.core.limits import check_size
 from tnframe.core.network.bridge import read_wiring
 from tnframe.core.network.graph import Network
-from tnframe.core.registry.contracts import Architecture, Sites, check_size
+from tnframe.core.registry.contracts import Architecture, Sites
 from tnframe.core.registry.registries import architectures
 
 

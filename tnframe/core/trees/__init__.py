@@ -1,0 +1,1 @@
+"""Linear algebra on tree-shaped networks, on NumPy."""

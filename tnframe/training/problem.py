@@ -1,0 +1,136 @@
+"""A model and its data, as a tree of cores and blocks of whitened features."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from tnframe.core.engine.arrays import Array
+from tnframe.core.network.rewrites import open_loop
+from tnframe.core.trees.environments import Environments, block_rows
+from tnframe.core.trees.messages import Message, feature_messages, outputs_of, upward_pass
+from tnframe.core.trees.metric import tempered
+from tnframe.core.trees.tensor import TreeTensor
+from tnframe.layers.basis import second_moments
+from tnframe.layers.calibration import network_input
+from tnframe.layers.inspection import network_layers
+from tnframe.layers.tensor_network import TensorNetwork
+from tnframe.training.job import Job
+from tnframe.training.losses import RowLoss
+from tnframe.training.rows import Rows
+
+
+class Batch(NamedTuple):
+    """Some rows: the message of each feature, their loss, and the targets as they were given."""
+
+    features: dict[str, Message]
+    loss: RowLoss
+    y: Array
+
+
+class TreeProblem:
+    """What a `TreeOptimizer` works on.
+
+    A ring is cut open at one bond, whose two ends then take one-hot features. Each sample becomes
+    `copies` rows, one for each value of that bond, whose outputs add up.
+
+    Attributes:
+        tree: The model's function, to be changed in place. It is canonical at the start.
+        step: How many steps the run has taken.
+    """
+
+    def __init__(self, model: keras.Model, job: Job, metric: str, smoothing: float) -> None:
+        (self.layer,) = network_layers(model)
+        assert isinstance(self.layer, TensorNetwork)
+        self.job, self.step = job, 0
+        self._model, self._smoothing = model, smoothing
+        self._network = open_loop(self.layer.network)
+        self._ends = self._network.features[len(self.layer.network.features) :]
+        self._units = self._network.volume(self._network.outputs)
+        self.copies = self._network.volume(self._ends[:1])
+        self._moments = None if metric == "euclidean" else self._measure(metric == "tempered")
+        self.read()
+
+    def _measure(self, temper: bool) -> Array:
+        """Records the moments of all training rows, and returns those of the run's metric."""
+        moments, mass, low, high, sample = 0.0, 0, np.inf, -np.inf, None
+        for x, _, weights in self.job.rows.chunks(self.layer.calibration_rows, self.job.rng):
+            vectors = network_input(self._model, x).astype("float64")
+            if len(vectors := vectors if weights is None else vectors[weights.ravel() > 0]):
+                moments, mass = (
+                    moments + len(vectors) * second_moments(vectors),
+                    mass + len(vectors),
+                )
+                low, high = (
+                    np.minimum(low, vectors.min(axis=0)),
+                    np.maximum(high, vectors.max(axis=0)),
+                )
+                sample = vectors if sample is None or len(sample) < len(vectors) else sample
+        self.layer.moments.assign(moments / mass)
+        if not temper:
+            return moments / mass
+        constants = np.asarray(self.layer.basis.numpy()[:, 0], "float64")
+        return tempered(moments / mass, constants, high - low, sample)
+
+    def read(self) -> None:
+        """Takes the tree from the layer's weights."""
+        ends = [np.eye(self.copies)] * len(self._ends)
+        moments = None if self._moments is None else [*self._moments, *ends]
+        self.tree = TreeTensor(self._network, self.layer.get_cores(), moments)
+        self.tree.canonicalise()
+
+    @property
+    def block_rows(self) -> int:
+        """A number of samples whose work stays in the cache."""
+        sizes = {**self._network.sizes, **self.layer.bond_dims}
+        shapes = ([sizes[index] for index in legs] for legs in self.tree.legs.values())
+        return math.ceil(block_rows(shapes, self._units) / self.copies)
+
+    def blocks(self, rows: Rows | None = None) -> Iterator[Batch]:
+        """All training rows, or `rows`, in blocks. Random layers such as dropout are off."""
+        for x, y, weights in (rows or self.job.rows).chunks(self.block_rows):
+            yield self._batch(network_input(self._model, x), y, weights, rows is None)
+
+    @contextlib.contextmanager
+    def environments(self, memory_gb: float = 2.0) -> Iterator[tuple[Environments, RowLoss]]:
+        """The tree's environments on all training rows, and the loss of those rows."""
+        losses = []
+
+        def features() -> Iterator[dict[str, Message]]:
+            for batch in self.blocks():
+                losses.append(batch.loss)
+                yield batch.features
+
+        with Environments(self.tree, features(), memory_gb, self.copies) as cache:
+            yield cache, RowLoss.join(losses)
+
+    def batches(self) -> Iterator[Batch]:
+        """One epoch of mini-batches, as `tnframe.fit` was asked for."""
+        job = self.job
+        size = None if job.rows.streams else job.batch_size
+        for x, y, weights in job.rows.chunks(size, job.rng if job.shuffle else None):
+            yield self._batch(network_input(self._model, x, training=True), y, weights, True)
+
+    def outputs(self, batch: Batch) -> Array:
+        """The outputs `(units, samples)`."""
+        top = upward_pass(self.tree, batch.features)[self._network.outputs[0]]
+        return outputs_of(self.tree, top).reshape(len(batch.y), self.copies, -1).sum(axis=1).T
+
+    def _batch(self, vectors: Array, y: Array, weights: Any, for_training: bool) -> Batch:
+        rows, dtype, (y,) = len(vectors), vectors.dtype, keras.tree.flatten(y)
+        sites = list(np.repeat(vectors.swapaxes(0, 1), self.copies, axis=1))
+        sites += [np.tile(np.eye(self.copies, dtype=dtype), (rows, 1))] * len(self._ends)
+        targets, units = y.reshape(rows, -1).T.astype(dtype, order="C"), self._units
+        weights = np.ones(rows, dtype) if weights is None else weights.reshape(rows).astype(dtype)
+        if for_training and (by_class := self.job.keras_options.get("class_weight")):
+            labels = targets.argmax(axis=0) if len(targets) > 1 else targets[0].round()
+            weights = weights * np.array([by_class.get(int(label), 1) for label in labels], dtype)
+        if len(targets) < units:
+            targets = (targets == np.arange(units)[:, None]).astype(dtype)
+        kind = str(self.job.loss_kind)
+        even = 1 / units if kind == "softmax" else 0.5
+        loss = RowLoss(kind, targets + self._smoothing * (even - targets), weights)
+        return Batch(feature_messages(self.tree, sites), loss, y)
