@@ -96,13 +96,14 @@ def regression(_):
         print_row(optimizer, epochs, f"{25 * final:.3f}", f"{curve[settled]['s']:.1f}")
 
 
-def peer(_, bond=8, seconds=40):
+def peer(_, bond=8, seconds=90):
+    """The peer is not charged for its first epoch, in which JAX prepares each operation."""
     ours = in_own_process(MODULE, "like_peer", bond)
     print_row("tn4ml's rate, batch", "Its best loss", "Its seconds", "Ours to that loss", "Ratio")
-    for rate, batch in ((0.01, 1000), (0.05, 1000), (0.05, 10_000), (0.2, 10_000)):
+    for rate, batch in ((0.05, 2000), (0.05, 10_000), (0.2, 10_000)):
         curve = in_own_process("tests.benchmarks.peer_sweeps", bond, rate, batch, seconds)
         best = min(loss for _, loss in curve)
-        theirs = next(elapsed for elapsed, loss in curve if loss <= 1.01 * best)
+        theirs = next(elapsed for elapsed, loss in curve if loss <= 1.01 * best) - curve[0][0]
         own = next((epoch["s"] for epoch in ours if epoch["loss"] <= 1.01 * best), float("inf"))
         print_row(f"{rate}, {batch}", *(f"{v:.2f}" for v in (25 * best, theirs, own, theirs / own)))
 

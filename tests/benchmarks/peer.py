@@ -16,10 +16,10 @@ from tests.benchmarks.timing import UNITS, median_ms
 
 
 def build_grid(side, bond, dim):
-    """Its PEPS has one output. Its own start is so small that its SVDs fail."""
+    """Its PEPS has one output. Its SVDs fail on its own tiny start, and near rank 1."""
     grid = tk.models.PEPS(side, side, dim, [bond, bond])
     for node in grid.leaf_nodes.values():
-        node.tensor = (1 + 0.3 * torch.randn(node.shape)) / bond**2
+        node.tensor = torch.randn(node.shape) / bond
     return grid
 
 

@@ -1,6 +1,7 @@
 """Runs tn4ml's two-site sweeps for some seconds, and prints (seconds, training loss) as JSON.
 
 It scales each row's features to the norm 1, so the problem uses `trig` features, which have it.
+Compiled, its sweeps keep the other cores as they were at first and the loss never falls.
 """
 
 import json
@@ -46,4 +47,5 @@ def curve(bond, rate, batch, seconds):
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_disable_jit", True)
     print(json.dumps(curve(*map(json.loads, sys.argv[1:]))))
