@@ -9,9 +9,11 @@ from .core.engine.arrays import Namespace as Namespace
 from .core.engine.costs import Cost as Cost
 from .core.engine.costs import cost as cost
 from .core.engine.executor import contract as contract
+from .core.limits import check_memory as check_memory
 from .core.network.bridge import Wiring as Wiring
 from .core.network.bridge import placeholder as placeholder
 from .core.network.bridge import read_wiring as read_wiring
+from .core.network.drawing import Picture as Picture
 from .core.network.drawing import draw as draw
 from .core.network.graph import Network as Network
 from .core.network.graph import Node as Node
@@ -35,10 +37,13 @@ from .core.registry.registries import architectures as architectures
 from .core.registry.registries import featurizations as featurizations
 from .core.registry.registries import optimizers as optimizers
 from .core.registry.wiring import wire as wire
+from .explanation import Explained as Explained
 from .layers.calibration import calibrate as calibrate
 from .layers.calibration import truncation_error as truncation_error
 from .layers.inspection import network_layers as network_layers
 from .layers.saving import load_model as load_model
 from .layers.saving import save_model as save_model
+from .progress import track as track
+from .reporting import report as report
 from .training.dispatch import fit as fit
 from .training.job import Job as Job

@@ -29,13 +29,21 @@ _COMPONENTS = {
         "sweep": ("Sweep", "Fits one or two cores at a time on all rows, as in DMRG"),
         "sgd": ("StochasticGradient", "Mini-batch gradient descent on Keras's loop"),
     },
+    "analysis": {
+        "coefficients": ("Coefficients", "The strongest features and pairs, or any named term"),
+        "interactions": ("Interactions", "What each interaction degree adds to the outputs"),
+        "shapley": ("Shapley", "Exact Shapley values and pairwise interaction values"),
+    },
 }
+_FOLDERS = {kind: f"{kind}s" for kind in _COMPONENTS} | {"analysis": "analyses"}
 
 
 @tnframe.hookimpl
 def tnframe_components() -> list[tnframe.Component]:
     return [
-        tnframe.Component(kind, name, f"{__name__}.{kind}s.{name}:{cls}", summary, contract=1)
+        tnframe.Component(
+            kind, name, f"{__name__}.{_FOLDERS[kind]}.{name}:{cls}", summary, contract=1
+        )
         for kind, entries in _COMPONENTS.items()
         for name, (cls, summary) in entries.items()
     ]

@@ -25,8 +25,8 @@ class EpochClock(keras.callbacks.Callback):
         self.seconds.append(time.perf_counter() - self.started)
 
 
-def measure(architecture, features, bond, batch, dim):
-    shape, options = (features,), {"bond_dim": bond, "seed": 0}
+def measure(architecture, features, bond, batch, dim, degrees=None):
+    shape, options = (features,), {"bond_dim": bond, "seed": 0, "degrees": degrees}
     if architecture in ("peps", "stn"):
         shape = (math.isqrt(features),) * 2
     if architecture == "graph":

@@ -16,7 +16,7 @@ from tests.benchmarks.timing import UNITS, median_ms
 
 
 def build_grid(side, bond, dim):
-    """Its PEPS has one output. Its SVDs fail on its own tiny start, and near rank 1."""
+    """Its PEPS has one output. Its SVDs fail on its own tiny start."""
     grid = tk.models.PEPS(side, side, dim, [bond, bond])
     for node in grid.leaf_nodes.values():
         node.tensor = torch.randn(node.shape) / bond
@@ -63,6 +63,9 @@ def actions(architecture, features, bond, batch, dim, memory, flags):
         outputs = model(x, **flags)
         loss = torch.nn.functional.cross_entropy if outputs.ndim > 1 else lambda *_: outputs.mean()
         loss(outputs, y).backward()
+        # Its SVDs give NaN gradients on larger grids, from any start that we tried.
+        for weight in model.parameters() if architecture == "peps" else ():
+            weight.grad.nan_to_num_(0, 0, 0)
         optimizer.step()
 
     def infer():

@@ -12,28 +12,9 @@ from sklearn.datasets import load_digits
 
 import tnframe
 from tests.models import toy_rows
-from tnframe.cli import main
 
 COMMAND = [sys.executable, "-m", "tnframe"]
 SMALL = ["--architecture", "mps", "--bond-dim", "4"]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in this process, and returns its standard output. A failure exits."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("warnings.formatwarning", None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["tnframe", *arguments])
-        try:
-            main()
-        except SystemExit as stop:
-            if stop.code:
-                raise
-        return capsys.readouterr().out
-
-    return run
 
 
 def table(text):

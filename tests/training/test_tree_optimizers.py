@@ -164,3 +164,11 @@ def test_a_long_chain_stays_in_range(optimizer, rng):
     x = rng.random((200, 1200), dtype="float32")
     history = fit(sequential(shape=(1200,), units=1), optimizer, x, x[:, 600], epochs=2)
     assert history["loss"][1] < history["loss"][0] < np.mean(x**2)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "sweep"])
+def test_the_first_evaluation_counts_its_own_rows_alone(optimizer):
+    model = sequential()
+    fit(model, optimizer, epochs=1)
+    wrong = (np.argmax(model(X), axis=1) + 1) % 3
+    assert model.evaluate(X, wrong, verbose=0)[1] == 0

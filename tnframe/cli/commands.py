@@ -51,6 +51,9 @@ def train(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Save to this .keras file.")
     ] = None,
+    page: Annotated[
+        Path | None, Option("--report", help="Write a report on the test rows to this .html file.")
+    ] = None,
     architecture: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "ttn",
     featurization: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "polynomial",
     optimizer: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "sgd",
@@ -89,7 +92,7 @@ def train(
 
     from tnframe.cli import training
 
-    _report(training.train(data, output, request), as_json)
+    _report(training.train(data, output, page, request), as_json)
 
 
 @app.command()
@@ -106,6 +109,41 @@ def evaluate(model: Model, data: Data, as_json: Json = False) -> None:
     from tnframe.cli import scoring
 
     _report(scoring.evaluate(model, data), as_json)
+
+
+@app.command()
+def report(
+    model: Model,
+    data: Data,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="By default the model's name with .html.")
+    ] = None,
+) -> None:
+    """Write one HTML file on what a model has learned, from the rows that `evaluate` takes."""
+    from tnframe.cli import reports
+
+    reports.report(model, data, output or model.with_suffix(".html"))
+
+
+@app.command()
+def reproduce(
+    name: Annotated[str | None, Argument(help="An experiment. Leave it out to list them.")] = None,
+    data: Annotated[
+        list[Path] | None, Option(help="A data set, or a folder that holds some. May be repeated.")
+    ] = None,
+    setup: Annotated[
+        Literal["ours", "published"], Option(help="Whose recipe to train with.")
+    ] = "ours",
+    only: Annotated[str, Option(help="Train only the models whose names contain this.")] = "",
+    epochs: Annotated[Count, Option(min=1, help="Stop each model after so many epochs.")] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", help="The folder for models and plots, and to resume from.")
+    ] = Path("reproduced"),
+) -> None:
+    """Rerun a published experiment, and print our figures beside the published ones."""
+    from tnframe.cli import experiments
+
+    experiments.run(name, data or [], setup, only, epochs, output)
 
 
 @app.command()

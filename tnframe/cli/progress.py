@@ -5,26 +5,13 @@ import time
 from typing import Any
 
 import keras
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+from rich.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
-
-
-def progress_bar() -> Progress:
-    console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    return Progress(
-        *columns,
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-        redirect_stdout=False,
-    )
 
 
 class ShowProgress(keras.callbacks.Callback):

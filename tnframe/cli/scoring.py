@@ -11,11 +11,12 @@ import numpy as np
 
 import tnframe
 from tnframe import data
-from tnframe.cli.progress import progress_bar, say
+from tnframe.cli.progress import say
 from tnframe.cli.targets import Targets
 from tnframe.core.engine.arrays import Array
 from tnframe.layers.inspection import suits_xla
 from tnframe.layers.persistence import digest
+from tnframe.progress import progress_bar
 from tnframe.training.rows import check_finite
 
 _BATCH = 256
@@ -43,7 +44,7 @@ def evaluate(path: Path, source: str) -> dict[str, Any]:
 
 
 def unseen_rows(model: keras.Model, dataset: data.Dataset) -> data.Examples:
-    examples, notes = dataset.to_predict, _notes(model)
+    examples, notes = dataset.to_predict, notes_of(model)
     if dataset.test is None and examples.y is not None and len(examples) == notes.get("rows"):
         training, held_out = dataset.split(notes["seed"])
         if fingerprint(training.features(model.input_shape[1:])) == notes["training_rows"]:
@@ -66,10 +67,15 @@ def fingerprint(x: Array) -> str:
     return digest([x[:: max(1, len(x) // 1000)]], "float32").hex()
 
 
-def outputs_for(model: keras.Model, examples: data.Examples) -> Array:
+def checked_features(model: keras.Model, examples: data.Examples) -> Array:
     x = examples.features(model.input_shape[1:])
     check_finite("features", x)
-    _check_units(x, _notes(model).get("range"))
+    _check_units(x, notes_of(model).get("range"))
+    return x
+
+
+def outputs_for(model: keras.Model, examples: data.Examples) -> Array:
+    x = checked_features(model, examples)
     # Compiled code gives NaN where the layers would raise from deep inside a graph.
     model.jit_compile = suits_xla(model)
     size, parts = min(len(x), _BATCH), []
@@ -104,14 +110,14 @@ def _check_units(x: Array, trained: list[float] | None) -> None:
         )
 
 
-def _notes(model: keras.Model) -> dict[str, Any]:
+def notes_of(model: keras.Model) -> dict[str, Any]:
     layers = (layer for layer in model.layers if isinstance(layer, tnframe.layers.Notes))
     return {key: value for layer in layers for key, value in layer.notes.items()}
 
 
 def targets_of(model: keras.Model) -> Targets:
     """Without notes, a model classifies if it was compiled with a measure of accuracy."""
-    notes = _notes(model)
+    notes = notes_of(model)
     if "classes" in notes:
         return Targets(notes["classes"])
     config = str(model.get_compile_config()).lower()

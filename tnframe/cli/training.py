@@ -10,20 +10,23 @@ import typer
 
 import tnframe
 from tnframe import data
-from tnframe.cli import scoring
+from tnframe.cli import reports, scoring
 from tnframe.cli.design import design
 from tnframe.cli.interruption import StopOnSignal, spare_name
-from tnframe.cli.progress import ShowProgress, progress_bar, say
+from tnframe.cli.progress import ShowProgress, say
 from tnframe.cli.request import Request
 from tnframe.cli.targets import Targets, label_names
 from tnframe.layers.saving import check_destination
+from tnframe.progress import progress_bar
 from tnframe.training.rows import check_finite
 
 
-def train(source: str, output: Path | None, request: Request) -> dict[str, Any]:
+def train(source: str, output: Path | None, page: Path | None, request: Request) -> dict[str, Any]:
     started = time.monotonic()
     if output:
         check_destination(output)
+    if page:
+        reports.check_page(page)
     dataset = data.read(source)
     examples, test = dataset.split(request.seed)
     x = examples.features()
@@ -82,7 +85,7 @@ def train(source: str, output: Path | None, request: Request) -> dict[str, Any]:
         raise typer.Exit(128 + stop.received)
 
     # The test rows' values are first read here, when the model is final.
-    return {
+    result = {
         **({} if test.y is None else scoring.score(model, test)),
         "validation_accuracy": history.history.get("val_accuracy", [None] * plan.epochs)[
             best.best_epoch
@@ -95,6 +98,9 @@ def train(source: str, output: Path | None, request: Request) -> dict[str, Any]:
         "seconds": round(time.monotonic() - started, 1),
         "model": path and str(path),
     }
+    if page:
+        reports.write(model, test, page, f"{request.architecture.name} on {Path(source).name}")
+    return result
 
 
 def _targets_of(examples: data.Examples, task: str | None) -> Targets:

@@ -52,7 +52,7 @@ class KerasNamespace(Namespace):
         last, *others = sorted(axes, reverse=True)
         terms = left.shape[last] or math.inf
         if terms > _LONGEST_WRITTEN_SUM:
-            return super().sum_products(left, right, axes)
+            return ops.sum(left * right, axis=axes)
         pairs = zip(ops.unstack(left, axis=last), ops.unstack(right, axis=last), strict=True)
         total = functools.reduce(operator.add, (first * second for first, second in pairs))
         while (

@@ -75,21 +75,32 @@ def network_input(model: keras.Model, x: Any, training: bool = False) -> Array:
         return _zeros(layer, vectors)
 
     _run(model, x, visit, training)
+    if len(found) != 1:
+        raise ValueError(f"The model must call one network once, and it makes {len(found)} calls.")
     return found[0]
 
 
-def ends_in_network(model: keras.Model, x: Any) -> bool:
-    """Whether the model calls one network once, and its outputs are that network's."""
+def output_map(model: keras.Model, x: Any) -> tuple[Array, Array] | None:
+    """The scale and offset of each of a model's outputs against that of its one network.
+
+    None if the outputs are no such function of the network's alone.
+    """
     given = []
 
     def visit(layer: NetworkLayer, vectors: Array) -> Array:
-        shape = _zeros(layer, vectors).shape
-        given.append(np.linspace(-64, 96, math.prod(shape), dtype="float32").reshape(shape))
-        return given[-1]
+        outputs = np.random.default_rng(0).integers(-99, 99, _zeros(layer, vectors).shape)
+        outputs[:4] = np.reshape([0, 64, -128, 256], (4, 1, 1))
+        given.append(outputs.reshape(len(outputs), -1))
+        return outputs
 
-    twice = keras.tree.map_structure(lambda array: array[[0, 0]], x)
-    outputs = [np.ravel(output) for output in keras.tree.flatten(_run(model, twice, visit))]
-    return len(given) == len(outputs) == 1 and np.array_equal(outputs[0], given[0].ravel())
+    rows = keras.tree.map_structure(lambda array: array[np.arange(8) % len(array)], x)
+    outputs = keras.tree.flatten(_run(model, rows, visit))
+    if not len(given) == len(outputs) == 1 or np.size(outputs[0]) != given[0].size:
+        return None
+    found = np.asarray(outputs[0], "float64").reshape(given[0].shape)
+    scale, offset = (found[3] - found[0]) / 256, found[0]
+    is_affine = np.abs(given[0] * scale + offset - found) <= 1e-5 * np.abs(found).max(axis=0)
+    return (scale, offset) if is_affine.all() else None
 
 
 def _first_row(x: Any) -> Any:

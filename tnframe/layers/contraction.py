@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from tnframe.core.engine.arrays import Array, Namespace
+from tnframe.core.engine.arrays import NUMPY, Array, Namespace
 from tnframe.core.engine.costs import cheapest_program
 from tnframe.core.engine.kernels import Trace, run_forward, run_reverse
 from tnframe.core.engine.lowering import Stack
-from tnframe.core.engine.pairwise import Tensor, contract_pair
 from tnframe.core.engine.steps import Rows
 from tnframe.layers.backend import KERAS, compiled, float_info, with_gradient
+from tnframe.layers.centring import centre, reverse_centre
 from tnframe.layers.storage import Storage, pieces
 
 
@@ -31,10 +31,12 @@ class Contraction:
         self._data_nodes = range(len(storage.network.nodes), len(program.plan.network.nodes))
         self._core_stacks = [stack for stack in program.inputs if not self._holds_data(stack)]
         self._places = storage.places(self._core_stacks, self._sizes)
-        self._infer = compiled(lambda *inputs: self._forward(*inputs, record=False)[0])
-        self._record = compiled(functools.partial(self._forward, record=True))
+        degrees, count = storage.network.degrees, program.stages[-1].form.counts[-1]
+        self._mask = None if degrees is None else np.isin(range(count), degrees)[:, None]
+        self._infer = compiled(lambda *inputs: self._forward(KERAS, *inputs, record=False)[0])
+        self._record = compiled(functools.partial(self._forward, KERAS, record=True))
         # Compiled apart, so that a graph which needs only one of the two drops the other.
-        self._to_vectors = compiled(self._reverse_to_vectors)
+        self._to_vectors = compiled(functools.partial(self._reverse_to_vectors, KERAS))
         self._to_variables = compiled(self._reverse_to_variables)
 
     def __call__(
@@ -43,8 +45,7 @@ class Contraction:
         """The outputs.
 
         Args:
-            basis: The matrix that takes each site's vector to the basis of the stored cores.
-            kept: Dropout's factors, which broadcast to `(sites, copies, batch)`.
+            basis, kept: As for `centre`.
             training: Whether a gradient is likely to be needed. It is right either way.
         """
 
@@ -60,6 +61,17 @@ class Contraction:
 
         return with_gradient(forward, reverse)(vectors, basis, kept, *variables)
 
+    def sensitivities(
+        self, xp: Namespace, vectors: Array, basis: Array, variables: Sequence[Array]
+    ) -> Array:
+        """The derivative of each output to the vectors, as `(units, *vectors.shape)`."""
+        on_numpy, kept = xp is NUMPY, xp.ones((1, 1, 1), vectors.dtype)
+        record = functools.partial(self._forward, xp, record=True) if on_numpy else self._record
+        reverse = functools.partial(self._reverse_to_vectors, xp) if on_numpy else self._to_vectors
+        outputs, saved = record(vectors, basis, kept, *variables)
+        picks = (np.broadcast_to(row, outputs.shape) for row in np.eye(outputs.shape[-1]))
+        return np.stack([reverse(xp.array(p, vectors.dtype), saved, basis, kept) for p in picks])
+
     def run(
         self, xp: Namespace, centred: Array, variables: Sequence[Array], record: bool = False
     ) -> tuple[Array, Array, Trace]:
@@ -68,40 +80,52 @@ class Contraction:
         data.put(self._data_nodes, centred)
         cores = iter(self._stack_cores(xp, variables))
         inputs = [
-            xp.transpose(data.take(stack.nodes)[:, :, : self._dim(stack)], _all_axes(stack))
+            xp.transpose(data.take(stack.nodes)[:, :, : self._dim(stack)], self._data_axes(stack))
             if self._holds_data(stack)
             else next(cores)
             for stack in self._program.inputs
         ]
-        return run_forward(xp, self._program, inputs, record)
+        value, exponent, trace = run_forward(xp, self._program, inputs, record)
+        if self._mask is not None:
+            value = xp.sum(xp.where(self._mask, value, 0), axis=2)
+        return value, exponent, trace
 
     def _forward(
-        self, vectors: Array, basis: Array, kept: Array, *variables: Array, record: bool
+        self,
+        xp: Namespace,
+        vectors: Array,
+        basis: Array,
+        kept: Array,
+        *variables: Array,
+        record: bool,
     ) -> tuple[Array, tuple[Array, Trace]]:
-        centred = drop(centre(KERAS, vectors, basis), kept)
-        value, exponent, trace = self.run(KERAS, centred, variables, record)
-        return as_outputs(value, exponent), (exponent, trace)
+        value, exponent, trace = self.run(xp, centre(xp, vectors, basis, kept), variables, record)
+        return as_outputs(xp, value, exponent), (exponent, trace)
 
-    def _reverse(self, cotangent: Array, saved: Any) -> list[tuple[Stack, Array]]:
+    def _reverse(self, xp: Namespace, cotangent: Array, saved: Any) -> list[tuple[Stack, Array]]:
         exponent, trace = saved
-        scaled = _scale(ops.transpose(cotangent, (1, 2, 0)), exponent[:, None])
-        arrays = run_reverse(KERAS, self._program, trace, scaled)
+        scaled = _scale(xp, xp.transpose(cotangent, (1, 2, 0)), exponent[:, None])
+        if self._mask is not None:
+            scaled = xp.where(self._mask, scaled[:, :, None], 0)
+        arrays = run_reverse(xp, self._program, trace, scaled)
         return list(zip(self._program.inputs, arrays, strict=True))
 
-    def _reverse_to_vectors(self, cotangent: Array, saved: Any, basis: Array, kept: Array) -> Array:
-        data = Rows(KERAS)
-        for stack, array in self._reverse(cotangent, saved):
+    def _reverse_to_vectors(
+        self, xp: Namespace, cotangent: Array, saved: Any, basis: Array, kept: Array
+    ) -> Array:
+        data = Rows(xp)
+        for stack, array in self._reverse(xp, cotangent, saved):
             if self._holds_data(stack):
-                array = ops.transpose(array, np.argsort(_all_axes(stack)).tolist())
-                padding = basis.shape[1] - self._dim(stack)
-                data.put(stack.nodes, ops.pad(array, [(0, 0), (0, 0), (0, padding), (0, 0)]))
-        centred = drop(data.take(self._data_nodes), kept)
-        return ops.transpose(_multiply(KERAS, ops.swapaxes(basis, 1, 2), centred), (3, 1, 0, 2))
+                array = xp.transpose(array, np.argsort(self._data_axes(stack)).tolist())
+                widths = [(0, 0)] * len(array.shape)
+                widths[2] = 0, basis.shape[-1] - self._dim(stack)
+                data.put(stack.nodes, xp.pad(array, widths))
+        return reverse_centre(xp, data.take(self._data_nodes), basis, kept)
 
     def _reverse_to_variables(self, cotangent: Array, saved: Any) -> list[Array]:
         stacks = [
             ops.reshape(ops.swapaxes(array, 0, 1), (self._storage.copies, -1))
-            for stack, array in self._reverse(cotangent, saved)
+            for stack, array in self._reverse(KERAS, cotangent, saved)
             if not self._holds_data(stack)
         ]
         if self._places is not None:
@@ -125,40 +149,24 @@ class Contraction:
     def _holds_data(self, stack: Stack) -> bool:
         return stack.nodes[0] in self._data_nodes
 
+    def _data_axes(self, stack: Stack) -> tuple[int, ...]:
+        """From `(sites, copies, d, batch)`, where a degree may come before the batch."""
+        batch = (3,) if self._mask is None else (3, 4)
+        return (0, 1, *(new for axis in stack.axes[0] for new in (batch if axis else (2,))))
+
     def _dim(self, stack: Stack) -> int:
         return self._program.plan.network.shape(stack.nodes[0])[0]
 
 
-def centre(xp: Namespace, vectors: Array, basis: Array) -> Array:
-    """The vectors in the stored cores' basis, as `(sites, copies, d, batch)`."""
-    return _multiply(xp, basis, xp.transpose(vectors, (2, 1, 3, 0)))
-
-
-def drop(centred: Array, kept: Array) -> Array:
-    """Applies dropout to all components but the constant one."""
-    varying = np.arange(centred.shape[2])[:, None] > 0
-    return ops.where(varying, centred * kept[:, :, None], centred)
-
-
-def as_outputs(value: Array, exponent: Array) -> Array:
+def as_outputs(xp: Namespace, value: Array, exponent: Array) -> Array:
     # Overflow shows as infinity. Underflow would pass for 0.
     lost = (value != 0) & (exponent[:, None] <= float_info(value).minexp)
-    return ops.transpose(ops.where(lost, np.nan, _scale(value, exponent[:, None])), (2, 0, 1))
+    return xp.transpose(xp.where(lost, np.nan, _scale(xp, value, exponent[:, None])), (2, 0, 1))
 
 
-def _all_axes(stack: Stack) -> tuple[int, ...]:
-    return (0, 1, *(axis + 2 for axis in stack.axes[0]))
-
-
-def _multiply(xp: Namespace, matrices: Array, vectors: Array) -> Array:
-    left = Tensor(matrices, ("site", "new", "old"))
-    right = Tensor(vectors, ("site", "copy", "old", "row"))
-    return contract_pair(xp, left, right, ("site", "copy", "new", "row")).array
-
-
-def _scale(value: Array, exponent: Array) -> Array:
+def _scale(xp: Namespace, value: Array, exponent: Array) -> Array:
     """`value * 2**exponent`, in two halves so that each factor is a normal float."""
     limit = float_info(value).maxexp - 2
     for half in (exponent // 2, exponent - exponent // 2):
-        value = value * KERAS.power_of_two(ops.clip(half, -limit, limit), value)
+        value = value * xp.power_of_two(xp.clip(half, -limit, limit), value)
     return value

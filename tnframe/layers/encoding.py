@@ -70,6 +70,20 @@ class Encoding:
                 row[: kind.dim] = kind.constant
         return np.stack([rows[kind] for kind in self._at_each_site(shape)])
 
+    def references(self, shape: Sequence[int]) -> Array:
+        """Each site's vector of degree 0: along its constant covector c, with c·h = 1."""
+        for kind in (kind for kind in self.distinct if kind.constant is None):
+            raise ValueError(
+                f"Degrees are counted from a reference point, and the featurization {kind!r} has "
+                "no constant that gives one. Use `affine`, or give an analysis a `baseline`."
+            )
+        rows = {}
+        for kind in self.distinct:
+            own = np.asarray(kind.constant) / np.sum(np.square(kind.constant))
+            joined = np.concatenate([own, *[own[_leads_with_one(kind) :]] * (self.channels - 1)])
+            rows[kind] = np.pad(joined, (0, self.width - len(joined)))
+        return np.stack([rows[kind] for kind in self._at_each_site(shape)])
+
     def apply(self, xp: Namespace, x: Array, parameters: Sequence[Sequence[Array]]) -> Array:
         """Maps `(batch, sites, channels)` to `(batch, sites, width)`. Invalid input gives NaN."""
         parts = []

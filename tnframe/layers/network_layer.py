@@ -5,7 +5,7 @@ import functools
 import math
 import random
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import attrs
@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from tnframe.core.engine.arrays import NUMPY, Array
+from tnframe.core.engine.arrays import NUMPY, Array, Namespace
 from tnframe.core.engine.costs import cost
 from tnframe.core.limits import check_memory, check_size
 from tnframe.core.network.bridge import read_wiring
@@ -21,7 +21,7 @@ from tnframe.core.network.graph import Network
 from tnframe.core.registry.contracts import Architecture, Sites
 from tnframe.core.registry.registries import architectures
 from tnframe.core.registry.wiring import check_fit
-from tnframe.layers.backend import read, require
+from tnframe.layers.backend import KERAS, read, require
 from tnframe.layers.basis import (
     apply_gains,
     centring_basis,
@@ -29,7 +29,8 @@ from tnframe.layers.basis import (
     sample_rows,
     second_moments,
 )
-from tnframe.layers.contraction import Contraction, centre
+from tnframe.layers.centring import centre
+from tnframe.layers.contraction import Contraction
 from tnframe.layers.encoding import Choice, Encoding
 from tnframe.layers.featurize import LAYER_ARGUMENTS, Featurize
 from tnframe.layers.interception import INTERCEPT
@@ -47,6 +48,16 @@ def _contraction_of(storage: Storage) -> Contraction | TruncatedContraction:
     return (TruncatedContraction if storage.network.truncation else Contraction)(storage)
 
 
+def _as_degrees(degrees: Iterable[int]) -> tuple[int, ...]:
+    found = np.array(list(degrees) if isinstance(degrees, Iterable) else None)
+    if found.ndim != 1 or not found.size or found.dtype.kind not in "iu" or found.min() < 0:
+        raise ValueError(
+            "`degrees` must be a set of integers from 0 up, such as `range(4)` for the degrees up "
+            f"to 3, or `[3]` for that one alone. Received: {degrees!r}."
+        )
+    return tuple(np.unique(found).tolist())
+
+
 class NetworkLayer(SavedLayer):
     """Contracts copies of one network with vectors `(batch, copies, sites, d)`.
 
@@ -59,6 +70,7 @@ class NetworkLayer(SavedLayer):
         units: int | None = None,
         *,
         featurization: Choice | None = None,
+        degrees: Iterable[int] | None = None,
         start: str | None = None,
         dropout: float = 0.0,
         kernel_regularizer: Any = None,
@@ -82,6 +94,7 @@ class NetworkLayer(SavedLayer):
         self.architecture = architectures.create(architecture, **options)
         self.units = units and int(units)
         self.encoding = None if featurization is None else Encoding.of(featurization)
+        self.degrees = None if degrees is None else _as_degrees(degrees)
         self.start = start
         self.dropout = dropout
         # An optimizer's rate for one run, where the layer has none. It is never saved.
@@ -118,11 +131,13 @@ class NetworkLayer(SavedLayer):
             wiring, network = None, self._saved_storage.network
         else:
             wiring = self.architecture.wire(sites)
-            network = read_wiring(wiring)
+            network = self._with_degrees(read_wiring(wiring))
         units = self.units or network.volume(network.outputs)
         check_fit(network, attrs.evolve(sites, units=units))
         square = (len(sites), input_shape[-1], input_shape[-1])
         self._check_room(network, copies, 32 * math.prod(square))
+        if self.degrees:
+            self._encoding.references(self.sites)
         self.network, self.units = network, units
         self._storage = self._saved_storage or Storage.of(network, copies)
         self._contraction = _contraction_of(self._storage)
@@ -139,6 +154,46 @@ class NetworkLayer(SavedLayer):
         self.kernels = self._add_kernels(values)
         self.basis = self._add("basis", basis, trainable=False)
         self.moments = self._add("moments", second_moments(typical), trainable=False)
+
+    def _with_degrees(self, network: Network) -> Network:
+        if self.degrees is None:
+            return network
+        if network.truncation:
+            raise ValueError("`degrees` need an exact contraction. Leave out `max_bond`.")
+        if self.degrees[-1] > len(network.features):
+            raise ValueError(
+                f"A degree counts features, and there are {len(network.features)}. "
+                f"Received: {self.degrees[-1]}. Leave out the larger ones."
+            )
+        return attrs.evolve(network, degrees=self.degrees)
+
+    @property
+    def references(self) -> Array:
+        """`(sites, d)`: the feature vector from which each site's degree is counted."""
+        return self._encoding.references(self.sites)
+
+    @property
+    def constants(self) -> Array:
+        """`(sites, d)`: each site's covector c with c·h = 1, or zeros where it has none."""
+        return self._encoding.constants(self.sites)
+
+    @property
+    def projectors(self) -> Array:
+        """`(sites, d, d)`: the matrices that leave the vectors' parts of degree 0."""
+        return self.references[:, :, None] * self.constants[:, None]
+
+    def _operands(self, xp: Namespace) -> tuple[Array, list[Array]]:
+        """The basis as `centre` takes it, and the kernels. On NumPy they are in float64."""
+        basis, *kernels = (
+            np.asarray(weight.numpy(), "float64") if xp is NUMPY else read(weight)
+            for weight in [self.basis, *self.kernels]
+        )
+        if self.degrees:
+            flat = xp.sum(
+                basis[..., None] * xp.array(self.projectors[:, None], basis.dtype), axis=2
+            )
+            basis = xp.stack([basis, flat])
+        return basis, kernels
 
     def _check_room(self, network: Network, copies: int = 1, more_bytes: int = 0) -> None:
         needs = copies * cost(network).peak_bytes + more_bytes
@@ -216,7 +271,7 @@ class NetworkLayer(SavedLayer):
             draws = uniform((sites * copies, rows), self.variable_dtype, self._dropout_seed)
             kept = ops.cast(draws >= rate, self.variable_dtype) / (1 - rate)
             kept = ops.reshape(kept, (sites, copies, -1))
-        basis, *kernels = map(read, [self.basis, *self.kernels])
+        basis, kernels = self._operands(KERAS)
         outputs = self._contraction(vectors, basis, kept, kernels, bool(training))
         require(ops.all(ops.isfinite(outputs)), self.range_advice)
         return ops.reshape(outputs, (-1, self.units))
@@ -271,7 +326,7 @@ class NetworkLayer(SavedLayer):
         return value.transpose(2, 0, 1), exponent.T[..., None] * math.log(2)
 
     def _run_on_numpy(self, vectors: Array) -> tuple[Array, Array, Any]:
-        basis, *kernels = (np.asarray(w.numpy(), "float64") for w in [self.basis, *self.kernels])
+        basis, kernels = self._operands(NUMPY)
         return self._contraction.run(NUMPY, centre(NUMPY, vectors, basis), kernels)
 
     def probe_input(self) -> Array:
@@ -298,6 +353,7 @@ class NetworkLayer(SavedLayer):
             "architecture": architectures.describe(self.architecture),
             "units": self.units,
             "encoding": self.encoding and self.encoding.to_config(),
+            "degrees": self.degrees and list(self.degrees),
             "start": self.start,
             "dropout": self.dropout,
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
@@ -315,7 +371,7 @@ class NetworkLayer(SavedLayer):
         return layer
 
     def _basis_for(self, vectors: Array) -> Array:
-        return centring_basis(self.network, vectors, self._encoding.constants(self.sites))
+        return centring_basis(self.network, vectors, self.constants)
 
     def _encoding_for(self, shape: tuple[Any, ...]) -> Encoding:
         """What feeds the layer, with as many channels as explain the size of its vectors."""

@@ -1,13 +1,13 @@
 """Saving and loading whole models."""
 
 import os
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import keras
 
+from tnframe.core.files import check_writable, replacing
 from tnframe.core.registry.discovery import PluginError
 from tnframe.layers.persistence import FormatError
 
@@ -16,29 +16,14 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
     """The file that saving to `path` would replace. Raises if saving there cannot work."""
     if Path(path).suffix != ".keras":
         raise ValueError(f"A model's file name must end in .keras. Received: {path}")
-    target = Path(path).resolve()
-    if target.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give the name of a file for the model.")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"The folder for {path} does not exist. Create it first.")
-    try:
-        tempfile.TemporaryFile(dir=target.parent).close()
-    except OSError as error:
-        raise OSError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from None
-    return target
+    return check_writable(path)
 
 
 def save_model(model: keras.Model, path: str | os.PathLike[str]) -> None:
     """As `model.save`, but an earlier file is replaced only once the new one is whole."""
-    target = check_destination(path)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".tnframe-") as folder:
-        draft = Path(folder, "draft.keras")
+    check_destination(path)
+    with replacing(path) as draft:
         model.save(draft)
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
 
 
 def load_model(

@@ -12,6 +12,8 @@ from tnframe.core.engine.executor import contract
 from tnframe.core.engine.split import check_truncation, split_dense, without_padding
 from tnframe.core.limits import check_memory
 from tnframe.core.network.bridge import Wiring, connect_nodes
+from tnframe.core.network.graph import Network
+from tnframe.core.network.masking import spell_out_degrees
 from tnframe.core.network.planner import plan_contraction
 from tnframe.core.network.rewrites import open_features, with_shapes
 from tnframe.core.registry.contracts import Architecture
@@ -19,6 +21,7 @@ from tnframe.core.trees.metric import check_metric
 from tnframe.core.trees.tensor import TreeTensor
 from tnframe.layers.backend import KERAS, read
 from tnframe.layers.basis import change_basis, in_learning_gauge, share_scale
+from tnframe.layers.contraction import Contraction
 from tnframe.layers.encoding import Choice, Encoding
 from tnframe.layers.network_layer import NetworkLayer
 from tnframe.layers.product_dense import tensor_of_dense
@@ -36,6 +39,7 @@ class TensorNetwork(NetworkLayer):
         units: The number of outputs. By default 1, or that of a graph which brings its own.
         featurization: What feeds the layer. By default that of the `Featurize` layer just before
             it where Keras shows one, and otherwise "affine".
+        degrees: Keeps only the terms in which so many features take part, such as `range(5)`.
         start: "identity" or "stochastic". By default the architecture's own, or else "identity".
         dropout: The share of sites whose features are replaced by their mean in training.
         kernel_regularizer: A Keras regularizer for the stored cores.
@@ -141,6 +145,26 @@ class TensorNetwork(NetworkLayer):
                 self._adopt(saved)
             super().load_own_variables(store)
 
+    def to_network(self) -> tuple[Network, list[Array]]:
+        """The graph and its arrays. With `degrees`, further nodes count and mask the degree."""
+        network, counters = self._spelled_out()
+        return network, self.get_cores() + counters
+
+    def _spelled_out(self) -> tuple[Network, list[Array]]:
+        return spell_out_degrees(self.network, self.projectors if self.degrees else [])
+
+    def sensitivities(self, vectors: Array, compiled: bool = True) -> Array:
+        """The derivatives `(rows, units, sites, d)` of the outputs to vectors `(rows, sites, d)`.
+
+        Args:
+            compiled: Whether to use the layer's kernels and precision, or NumPy in float64.
+        """
+        assert isinstance(self._contraction, Contraction)
+        xp = KERAS if compiled else NUMPY
+        basis, kernels = self._operands(xp)
+        vectors = xp.array(vectors[:, None], basis.dtype)
+        return self._contraction.sensitivities(xp, vectors, basis, kernels)[:, :, 0].swapaxes(0, 1)
+
     def to_wiring(self, backend: str = "numpy") -> Wiring:
         """As `to_nodes`, together with the dangling edge of each feature and of the output."""
         if backend == keras.backend.backend():
@@ -148,7 +172,9 @@ class TensorNetwork(NetworkLayer):
             cores = change_basis(KERAS, self.network, self._storage.unpack(KERAS, kernels), basis)
         else:
             cores = [core.astype(self.variable_dtype) for core in self.get_cores()]
-        return connect_nodes(self.network, cores, backend, np.dtype(self.variable_dtype))
+        network, counters = self._spelled_out()
+        cores += [counter.astype(self.variable_dtype) for counter in counters]
+        return connect_nodes(network, cores, backend, np.dtype(self.variable_dtype))
 
     def to_nodes(self, backend: str = "numpy") -> list[Any]:
         """Connected tensornetwork nodes, with dangling edges "feature 0", ... and "output".
@@ -161,12 +187,13 @@ class TensorNetwork(NetworkLayer):
         """The whole tensor `(units, d, ..., d)`, with the features in row-major order."""
         if self.network.truncation:
             raise ValueError("With `max_bond` the outputs come from no dense tensor. Leave it out.")
-        network = open_features(self.network)
+        network, cores = self.to_network()
+        network = open_features(network)
         fix = "Use `to_nodes` for a network with this many features"
         check_memory(24 * network.volume(network.outputs), "The dense tensor", fix)
         plan = plan_contraction(network)
         check_memory(8 * plan.peak_entries, "The dense tensor", fix)
-        value, log_scale = contract(plan, self.get_cores())
+        value, log_scale = contract(plan, cores)
         return (value * np.exp(log_scale)).astype(self.variable_dtype)
 
     def truncation_error(self, vectors: Array) -> Array:

@@ -7,7 +7,8 @@ from keras import ops
 from tnframe.core.engine.arrays import Array, Namespace
 from tnframe.core.engine.boundary import contract_boundary
 from tnframe.layers.backend import KERAS, compiled, widest_float
-from tnframe.layers.contraction import as_outputs, centre, drop
+from tnframe.layers.centring import centre
+from tnframe.layers.contraction import as_outputs
 from tnframe.layers.storage import Storage
 
 
@@ -38,7 +39,7 @@ class TruncatedContraction:
 
     def _forward(self, vectors: Array, basis: Array, kept: Array, *variables: Array) -> Array:
         # A density matrix holds the squares of the singular values, and so half of their digits.
-        arrays = [drop(centre(KERAS, vectors, basis), kept), *variables]
+        arrays = [centre(KERAS, vectors, basis, kept), *variables]
         centred, *cores = (ops.cast(array, widest_float()) for array in arrays)
         value, exponent, _ = self.run(KERAS, centred, cores)
-        return as_outputs(ops.cast(value, vectors.dtype), exponent)
+        return as_outputs(KERAS, ops.cast(value, vectors.dtype), exponent)

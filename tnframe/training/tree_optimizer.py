@@ -13,7 +13,7 @@ from attrs import validators
 
 from tnframe.core.registry.contracts import TREE, Optimizer, Requirement
 from tnframe.core.trees.metric import METRICS
-from tnframe.layers.calibration import ends_in_network
+from tnframe.layers.calibration import output_map
 from tnframe.layers.inspection import network_layers
 from tnframe.layers.persistence import digest
 from tnframe.layers.tensor_network import TensorNetwork
@@ -70,7 +70,8 @@ class TreeOptimizer(Optimizer):
             )
         if not layer.trainable_weights:
             return f"a trainable network, and the layer {layer.name!r} is frozen"
-        if not ends_in_network(model, next(job.rows.blocks())[0]):
+        behind = output_map(model, next(job.rows.blocks())[0])
+        if not behind or (behind[0] != 1).any() or behind[1].any():
             return f"the outputs of the layer {layer.name!r} to be the model's, and they are not"
         if model.losses:
             return "a model without Keras regularizers, and this has some"
@@ -95,6 +96,7 @@ class TreeOptimizer(Optimizer):
         try:
             return self._run(model, problem)
         finally:
+            model.reset_metrics()
             if room:
                 problem.layer.trim_bonds()
 

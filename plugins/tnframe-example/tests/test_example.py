@@ -19,5 +19,7 @@ def test_legendre_polynomials_are_orthonormal():
 
 def test_the_command_trains_a_comb(tmp_path):
     options = "--architecture comb --featurization legendre --set degree=1 --epochs 20 --json"
+    options += " --report page.html"
     command = [sys.executable, "-m", "tnframe", "train", "digits", *options.split()]
     assert json.loads(subprocess.check_output(command, cwd=tmp_path))["test_accuracy"] > 0.95
+    assert "<h2>Saliency</h2>" in (tmp_path / "page.html").read_text("utf-8")

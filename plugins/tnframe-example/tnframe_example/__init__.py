@@ -27,4 +27,11 @@ def tnframe_components() -> list[tnframe.Component]:
             "One step down the gradient at each core in turn",
             contract=1,
         ),
+        tnframe.Component(
+            "analysis",
+            "saliency",
+            "tnframe_example.saliency:Saliency",
+            "How far the outputs move with each feature",
+            contract=1,
+        ),
     ]

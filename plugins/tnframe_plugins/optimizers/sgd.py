@@ -77,6 +77,8 @@ class StochasticGradient(tnframe.Optimizer):
                     **job.keras_options,
                 )
         finally:
+            # Once compiled anew, the model would not clear the same metrics before it evaluates.
+            model.reset_metrics()
             # The schedule has reached 0, and a plain `model.fit` should still be able to go on.
             rest = self.update or _adam(rate / 10)
             if not rest.built:

@@ -28,7 +28,8 @@ class Namespace:
 
     def sum_products(self, left: Array, right: Array, axes: tuple[int, ...]) -> Array:
         """`sum(left * right, axes)`."""
-        return self.module.sum(left * right, axis=axes)
+        labels = list(range(left.ndim))
+        return np.einsum(left, labels, right, labels, [n for n in labels if n not in axes])
 
     def leading_eigenvectors(self, matrices: Array, count: int) -> tuple[Array, Array]:
         """Columns that span the leading eigenspaces, and the share of each trace outside them."""

@@ -59,6 +59,9 @@ def cost(network: Network, batch_size: int = USUAL_BATCH) -> Cost:
         sizes = {**plan.network.sizes, str(plan.network.batch): batch_size}
         plan = Plan(attrs.evolve(plan.network, sizes=sizes), plan.steps)
         flops, entries = plan.flops // batch_size, plan.peak_entries
+        # Each degree has messages of its own, and a product of two takes a copy for each.
+        count = max(network.degrees or [0]) + 1
+        flops, entries = flops * count, entries * count * (1 + count // 8)
     else:
         bond = max((network.sizes[index] for index in network.bonds), default=1)
         reach = min(len(network.truncation.rows), len(network.truncation.rows[0])) // 2

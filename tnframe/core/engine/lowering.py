@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
+from tnframe.core.engine.grading import DEGREE, count_degrees, with_degree
 from tnframe.core.engine.pairwise import SMALL_MATRIX
 from tnframe.core.network.graph import Indices
 from tnframe.core.network.plan import Plan
@@ -23,12 +24,17 @@ _MOST_UNSCALED_FACTORS = 4
 
 @attrs.frozen
 class Form:
-    """What like steps have in common, with their indices renamed by first appearance."""
+    """What like steps have in common, with their indices renamed by first appearance.
+
+    Attributes:
+        counts: How many degrees each operand and then the result has, or 0.
+    """
 
     operands: tuple[Indices, ...]
     result: Indices
     sizes: tuple[int, ...]
     leaves: tuple[bool, ...]
+    counts: tuple[int, ...]
 
 
 @attrs.frozen
@@ -88,7 +94,8 @@ def lower(plan: Plan, weave: bool = False) -> Program:
     With `weave`, the steps that pass vectors along branches make a weave.
     """
     layouts = _choose_layouts(plan)
-    forms = {value: _form(plan, layouts, value) for value in plan.results}
+    counts = count_degrees(plan, weave)
+    forms = {value: _form(plan, layouts, counts, value) for value in plan.results}
     woven = _weave(plan, forms) if weave else None
     first = woven.stages if woven else ()
     for (value,) in (row for stage in first for row in stage.values):
@@ -130,13 +137,22 @@ def _choose_layouts(plan: Plan) -> dict[int, Indices]:
     return layouts
 
 
-def _form(plan: Plan, layouts: Mapping[int, Indices], value: int) -> Form:
+def _form(
+    plan: Plan, layouts: Mapping[int, Indices], counts: Mapping[int, int], value: int
+) -> Form:
     operands = plan.step(value).operands
     indices = dict.fromkeys(index for operand in operands for index in layouts[operand])
     names = {i: SAMPLE if i == plan.network.batch else str(n) for n, i in enumerate(indices)}
+    *renamed, result = (
+        with_degree(
+            tuple(names[index] for index in layouts[item]), SAMPLE if counts[item] else None
+        )
+        for item in (*operands, value)
+    )
     return Form(
-        operands=tuple(tuple(names[index] for index in layouts[item]) for item in operands),
-        result=tuple(names[index] for index in layouts[value]),
+        operands=tuple(renamed),
+        result=result,
+        counts=tuple(counts[item] for item in (*operands, value)),
         sizes=tuple(plan.network.sizes[index] for index in indices),
         leaves=tuple(operand not in plan.results for operand in operands),
     )
@@ -148,7 +164,7 @@ def _weave(plan: Plan, forms: Mapping[int, Form]) -> Weave | None:
     sizes = {
         value: network.volume(plan.indices(value))
         for value in plan.results[:-1]
-        if forms[value].result[1:] == (SAMPLE,)
+        if forms[value].result[1:] in ((SAMPLE,), (DEGREE, SAMPLE))
     }
     if not sizes:
         return None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tnframe.core.engine.arrays import Array, Namespace
+from tnframe.core.engine.grading import graded_step, reverse_graded_step
 from tnframe.core.engine.lowering import SAMPLE, Form, Stage
 from tnframe.core.engine.pairwise import (
     Tensor,
@@ -72,7 +73,8 @@ def _tensors(form: Form, operands: Sequence[Array]) -> list[Tensor]:
 
 def advance(xp: Namespace, stage: Stage, operands: Sequence[Array]) -> tuple[Array, Array]:
     form = stage.form
-    result = contract_step(xp, _tensors(form, operands), (*_STACKED, *form.result))
+    step = xp, _tensors(form, operands), (*_STACKED, *form.result)
+    result = graded_step(*step, form.counts[-1]) if form.counts[-1] else contract_step(*step)
     exponent = scale_exponent(xp, result, _separate(form))
     if not stage.rescales:
         # The compiler then drops both the search and the division.
@@ -83,7 +85,8 @@ def advance(xp: Namespace, stage: Stage, operands: Sequence[Array]) -> tuple[Arr
 def retreat(xp: Namespace, form: Form, record: Record, cotangent: Array) -> list[Array]:
     indices = (*_STACKED, *form.result)
     scaled = scale_down(xp, Tensor(cotangent, indices), record.exponent, _separate(form))
-    return reverse_step(xp, _tensors(form, record.operands), Tensor(scaled, indices))
+    reverse = reverse_graded_step if form.counts[-1] else reverse_step
+    return reverse(xp, _tensors(form, record.operands), Tensor(scaled, indices))
 
 
 def no_exponent(xp: Namespace, form: Form, result: Array) -> Array:

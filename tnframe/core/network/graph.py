@@ -54,6 +54,7 @@ class Network:
         batch: The index over samples, once data is attached.
         groups: Advice to the planner: nested tuples of nodes, each contracted from left to right.
         truncation: How the contraction is approximated, if it is not exact.
+        degrees: If given, only terms in which so many features take part are kept.
     """
 
     nodes: tuple[Node, ...]
@@ -63,6 +64,9 @@ class Network:
     batch: str | None = None
     groups: tuple[Any, ...] = attrs.field(default=(), converter=_groups)
     truncation: Truncation | None = None
+    degrees: tuple[int, ...] | None = attrs.field(
+        default=None, converter=attrs.converters.optional(_groups)
+    )
 
     def __attrs_post_init__(self) -> None:
         for index in (*self.holders, *self.features, *self.outputs):
@@ -111,8 +115,8 @@ class Network:
 
     @property
     def is_tree(self) -> bool:
-        """Whether this is a plain tree: connected, with no loop, tie or hyper-index."""
-        return (
+        """Whether this is a plain tree: connected, with no loop, tie, hyper-index or degrees."""
+        return self.degrees is None and (
             len(set(self.owners)) == len(self.nodes) == len(self.bonds) + 1
             and all(len(self.holders[bond]) == 2 for bond in self.bonds)
             and len(self.bonds_to_output()) == len(self.nodes)

@@ -19,6 +19,7 @@ def attach_data(network: Network, batch_size: int = USUAL_BATCH) -> Network:
         outputs=(*network.outputs, BATCH),
         batch=BATCH,
         groups=network.groups,
+        degrees=network.degrees,
     )
 
 

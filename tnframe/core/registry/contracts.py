@@ -1,6 +1,7 @@
 """The base class of each kind of plugin. A plugin is a frozen attrs value of its options."""
 
 import abc
+import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -125,7 +126,9 @@ class Requirement:
     holds: Callable[[Network], bool]
 
 
-TREE = Requirement("a plain tree, with no loop, tie or hyper-index", lambda net: net.is_tree)
+TREE = Requirement(
+    "a plain tree, with no loop, tie, hyper-index or `degrees`", lambda net: net.is_tree
+)
 TREE_OR_RING = Requirement("a plain tree or a ring", lambda net: open_loop(net).is_tree)
 _EXACT = Requirement("contracted exactly, without `max_bond`", lambda net: not net.truncation)
 
@@ -180,8 +183,25 @@ class Analysis(Method, abc.ABC):
     """A question about a model or about data."""
 
     @abc.abstractmethod
-    def run(self, **inputs: Any) -> Any:
-        """Returns a result with `.values`, `.to_frame()` and `.plot()`."""
+    def run(self, *arguments: Any, **inputs: Any) -> Any:
+        """Returns a result with `.values`, `.to_frame()` and `.plot()`.
+
+        A report also shows its `.description`, if it has one.
+        """
+
+    def for_report(self, **known: Any) -> Any:
+        """The result for a report's section, or None if `run` needs more than a report knows.
+
+        Args:
+            **known: `model`, rows `x`, their targets `y` or None, and `output_names` or None.
+        """
+        signature = inspect.signature(self.run)
+        inputs = {name: value for name, value in known.items() if name in signature.parameters}
+        try:
+            signature.bind(**inputs)
+        except TypeError:
+            return None
+        return self.run(**inputs)
 
 
 def positive_integer(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:

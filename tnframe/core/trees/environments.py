@@ -3,13 +3,12 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
-import threadpoolctl
 
 from tnframe.core.engine.arrays import Array
+from tnframe.core.engine.threads import thread_map
 from tnframe.core.trees.messages import Message, outputs_of, pass_down, pass_up
 from tnframe.core.trees.shelf import Shelf
 from tnframe.core.trees.tensor import TreeTensor
@@ -39,9 +38,6 @@ class Environments(contextlib.AbstractContextManager["Environments"]):
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
             stack.callback(self.shelf.close)
-            self._blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
-            threads = max((library["num_threads"] for library in self._blas.info()), default=1)
-            self._pool = stack.enter_context(ThreadPoolExecutor(threads))
             for block, features in enumerate(self._source):
                 for index, message in features.items():
                     self.shelf[index, block] = message
@@ -50,19 +46,15 @@ class Environments(contextlib.AbstractContextManager["Environments"]):
                 self._likes.append(np.empty((len(message.value), 0), message.value.dtype))
             for node in reversed(self.tree.order[1:]):
                 self._renew(node)
-            self._stack = stack.pop_all()
+            stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        self.shelf.close()
 
     def map(self, function: Callable[[int], Any]) -> Iterator[Any]:
         """Runs a function of a block's number for each block, on all cores."""
-        if len(self.spans) == 1:
-            yield function(0)
-            return
-        with self._blas.limit(limits=1):
-            yield from self._pool.map(function, range(len(self.spans)))
+        return thread_map(function, range(len(self.spans)))
 
     def lower(self, indices: Sequence[str], block: int) -> list[Message]:
         """The messages towards the root on these indices."""

@@ -1,0 +1,74 @@
+"""Where an experiment finds its data, and keeps its models so that it can resume."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import keras
+
+import tnframe
+from tnframe.cli.progress import ShowProgress, say
+from tnframe.core.engine.arrays import Array
+from tnframe.core.files import replacing
+from tnframe.layers.persistence import digest
+from tnframe.progress import progress_bar
+
+
+@attrs.frozen
+class Bench:
+    """The options of `tnframe reproduce`."""
+
+    paths: Sequence[Path]
+    setup: str
+    only: str
+    epochs: int | None
+    folder: Path
+
+    def find(self, names: dict[str, str]) -> dict[str, Path]:
+        """For each title, the data whose file name has its word. Earlier titles choose first."""
+        found: dict[str, Path] = {}
+        for path in self.paths:
+            if not path.exists():
+                raise FileNotFoundError(f"{path} does not exist. Check --data.")
+            inside = sorted(path.iterdir()) if path.is_dir() else []
+            for entry in (e for e in (*inside, path) if e.is_dir() or e.suffix.lower() == ".npz"):
+                titles = [title for title, word in names.items() if word in entry.name.lower()]
+                if titles and not any(entry in other.parents for other in found.values()):
+                    found.setdefault(titles[0], entry)
+        if not found:
+            raise ValueError(
+                "--data must be, or hold, an .npz file or a folder of IDX files whose name has "
+                f"one of these words: {', '.join(names.values())}."
+            )
+        for title in names.keys() - found.keys():
+            say(f"{title} is not in --data, and is left out.")
+        return found
+
+    def wants(self, name: str) -> bool:
+        return self.only.lower() in name.lower()
+
+    def trained(
+        self, name: str, build: Callable[[], keras.Model], x: Array, y: Array, **options: Any
+    ) -> keras.Model:
+        """The model from an earlier run on the same rows and options, or else a new one."""
+        epochs = options["epochs"] = min(options["epochs"], self.epochs or options["epochs"])
+        rows = digest([x, y], "float32").hex()[:8]
+        path = self.folder / f"{name.lower().replace(' ', '-')}-{self.setup}-{epochs}-{rows}.keras"
+        if path.exists():
+            return tnframe.load_model(path)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        say(f"Training {name}")
+        keras.utils.set_random_seed(0)
+        model = build()
+        with progress_bar() as bar:
+            callbacks = [*options.pop("callbacks", ()), ShowProgress(bar, epochs)]
+            tnframe.fit(model, x, y, callbacks=callbacks, verbose=0, seed=0, **options)
+        tnframe.save_model(model, path)
+        return model
+
+    def keep(self, figure: Any, name: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path := self.folder / f"{name}-{self.setup}.png") as draft:
+            figure.savefig(draft, dpi=110)
+        say(f"Drew {path}")

@@ -1,0 +1,206 @@
+"""The part of a model that analyses can speak of exactly."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import keras
+import numpy as np
+from keras import layers
+
+from tnframe.core.engine.arrays import Array
+from tnframe.core.engine.costs import cost
+from tnframe.core.engine.grading import contract_by_degree
+from tnframe.core.engine.threads import thread_map
+from tnframe.core.limits import check_memory
+from tnframe.core.network.plan import Plan
+from tnframe.core.network.planner import plan_contraction
+from tnframe.core.network.rewrites import attach_data
+from tnframe.layers import Featurize, Jitter, Notes, TensorNetwork
+from tnframe.layers.calibration import network_input, output_map
+from tnframe.layers.inspection import network_layers
+from tnframe.progress import track
+from tnframe.training.rows import check_finite
+
+# These leave each feature in its place, and apart from the others.
+_FEATURE_BY_FEATURE = (
+    *(keras.Model, layers.InputLayer, layers.Identity, layers.Dropout, layers.Activation),
+    *(layers.Rescaling, layers.Normalization, layers.BatchNormalization, layers.Softmax),
+    *(layers.Reshape, layers.Flatten, Featurize, Jitter, Notes, TensorNetwork),
+)
+_BATCH = 512
+# Less work than this takes less time on NumPy than compiling does.
+_FLOPS_WORTH_COMPILING = 3e9
+
+
+class Explained:
+    """A model's one `TensorNetwork` layer, as a function that is linear in each feature vector.
+
+    Layers behind it that only scale and shift are included. Other layers are left out, and
+    `description` says so.
+
+    Args:
+        x: Rows as the model takes them. A data frame names the features.
+
+    Attributes:
+        vectors: `(rows, sites, d)` for `x`.
+        shape: The grid of features.
+        units: What the numbers are in: "raw scores" or "target units".
+        description: A sentence that says what is explained.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        x: Any,
+        feature_names: Sequence[Any] | None = None,
+        output_names: Sequence[Any] | None = None,
+    ) -> None:
+        found = network_layers(model)
+        if len(found) != 1 or not isinstance(found[0], TensorNetwork) or not found[0].built:
+            raise ValueError(
+                "An exact analysis needs a built model with one TensorNetwork layer, and this has "
+                f"{len(found)} networks. Make a keras.Model of the part that you want explained."
+            )
+        self.model, self.layer, self.shape = model, found[0], found[0].sites
+        self.x, self._cost = _numbers("x", x), cost(self.layer.network)
+        self.vectors = self.featurize(self.x)
+        count = self.layer.network.volume(self.layer.network.outputs)
+        behind = output_map(model, self.x)
+        self.scale, self.offset = behind or (np.ones(count), np.zeros(count))
+        self.units = (
+            "target units" if (self.scale != 1).any() or self.offset.any() else "raw scores"
+        )
+        self.keeps_features = self._keeps_features()
+
+        name = repr(self.layer.name)
+        outputs = (
+            "model's outputs" if behind else f"outputs of the layer {name}, before those behind it"
+        )
+        inputs = (
+            "input" if self.keeps_features else f"input of the layer {name}, after those in front"
+        )
+        self.description = (
+            f"Values are in {self.units}: the {outputs}. The features are the {inputs}."
+        )
+        if feature_names is None and self.keeps_features and self.x[0].size == len(self.vectors[0]):
+            feature_names = getattr(x, "columns", None)
+        places = [",".join(map(str, place)) for place in np.ndindex(self.shape)]
+        self.feature_names = _names("feature_names", feature_names, places)
+        self.output_names = _names("output_names", output_names, list(map(str, range(count))))
+
+    def _keeps_features(self) -> bool:
+        """Whether only layers that work feature by feature come before the network."""
+        held = self.model._flatten_layers()
+        if isinstance(self.model, keras.Sequential) and self.layer in self.model.layers:
+            front = self.model.layers[: self.model.layers.index(self.layer)]
+            held = [inner for layer in front for inner in layer._flatten_layers()]
+        # A subclass's own `call` can do anything.
+        return all(
+            isinstance(layer, _FEATURE_BY_FEATURE)
+            and type(layer).__module__.startswith(("keras.", "tnframe."))
+            for layer in held
+        )
+
+    def featurize(self, x: Any, name: str = "x") -> Array:
+        """The vectors `(rows, sites, d)` that the layer gets for some rows, or for one."""
+        x, shape = _numbers(name, x), self.x.shape[1:]
+        x = np.broadcast_to(x, (1, *shape)) if x.shape in ((), shape) else x
+        if x.shape[1:] != shape or not len(x):
+            raise ValueError(f"`{name}` needs rows of the shape {shape}. Received: {x.shape}.")
+        check_memory(
+            8 * len(x) * math.prod(self.layer.basis.shape[:2]), f"`{name}`", "Give fewer rows"
+        )
+        parts = np.array_split(x, math.ceil(x.size / 2**21))
+        return np.concatenate([network_input(self.model, part) for part in parts], dtype="float64")
+
+    def reference(self, baseline: Any = None) -> Array:
+        """The vectors `(sites, d)` of one row, or else the layer's own of degree 0."""
+        if baseline is None:
+            return self.layer.references
+        vectors = self.featurize(baseline, "baseline")
+        if len(vectors) != 1:
+            raise ValueError(f"`baseline` must be one row. Received {len(vectors)}.")
+        return vectors[0]
+
+    def outputs(self, vectors: Array) -> Array:
+        """`(rows, units)`, in float64."""
+        parts = np.array_split(vectors[:, None], math.ceil(len(vectors) / 128))
+        found = [value * np.exp(log_scale) for value, log_scale in map(self.layer.contract, parts)]
+        return np.concatenate(found)[:, 0] * self.scale + self.offset
+
+    def sensitivities(self, vectors: Array, total_rows: int | None = None) -> Array:
+        """The derivatives `(rows, units, sites, d)` of the outputs to each vector.
+
+        Args:
+            total_rows: If this is one call of many, the rows of all. A large job is compiled, and
+                runs in the layer's precision. A small one runs in float64.
+        """
+        work = 3 * (total_rows or len(vectors)) * len(self.scale) * self._cost.flops
+        compiled, parts = work > _FLOPS_WORTH_COMPILING, []
+        size = int(np.clip(2**28 // self._cost.peak_bytes * 64, 16, _BATCH))
+        for start in range(0, len(vectors), size):
+            # A last batch of another size would cost a second compilation.
+            rows = range(start, start + size if compiled else min(start + size, len(vectors)))
+            parts.append(self.layer.sensitivities(vectors.take(rows, 0, mode="clip"), compiled))
+        found = np.concatenate(parts)[: len(vectors)] * self.scale[:, None, None]
+        if not np.isfinite(found).all():
+            raise ValueError(self.layer.range_advice)
+        return found
+
+    def by_degree(self, reference: Array, max_degree: int) -> tuple[Array, Array]:
+        """The sign and the logarithm of what each degree adds, as `(rows, degrees, units)`."""
+        layer, count = self.layer, max_degree + 1
+        network, cores = attrs.evolve(layer.network, degrees=None), layer.get_cores()
+        kept = np.ones(count, bool)
+        if layer.degrees and np.array_equal(reference, layer.references):
+            kept = np.isin(range(count), layer.degrees)
+        else:
+            network, cores = layer.to_network()
+        needed = min(count, max(layer.degrees or [count]) + 1)
+        plan = plan_contraction(attach_data(network))
+        widest = max(_row_size(plan, value) for value in plan.results) * needed
+        check_memory(16 * widest * needed, "One row's decomposition", "Lower `max_degree`")
+
+        def decompose(vectors: Array) -> tuple[Array, Array]:
+            parts = np.stack(np.broadcast_arrays(reference, vectors - reference), axis=-1)
+            parts = np.ascontiguousarray(parts.transpose(1, 2, 3, 0))
+            data = [
+                part[: network.sizes[i]] for part, i in zip(parts, network.features, strict=True)
+            ]
+            return contract_by_degree(plan, cores + data, needed)
+
+        size = int(np.clip(2**23 // (widest * needed), 1, _BATCH))
+        blocks = np.split(self.vectors, range(size, len(self.vectors), size))
+        found = zip(thread_map(decompose, blocks), track(blocks, "Decomposing"), strict=True)
+        value, log_scale = (
+            np.concatenate(p, axis=-1).T for p in zip(*(f for f, _ in found), strict=True)
+        )
+        value = np.pad(value, [(0, 0), (0, count - needed), (0, 0)]) * self.scale * kept[:, None]
+        log_scale = np.pad(log_scale, [(0, 0), (0, count - needed)])[..., None]
+        if self.offset.any():
+            value[:, 0], log_scale[:, 0] = value[:, 0] * np.exp(log_scale[:, 0]) + self.offset, 0
+        with np.errstate(divide="ignore"):
+            return np.sign(value), np.log(np.abs(value)) + log_scale
+
+
+def _row_size(plan: Plan, value: int) -> int:
+    """The entries of a value for one row, or 1 if it does not depend on the rows."""
+    indices, batch = plan.indices(value), plan.network.batch
+    return plan.network.volume(i for i in indices if i != batch and batch in indices)
+
+
+def _numbers(name: str, x: Any) -> Array:
+    array = np.asarray(x)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"`{name}` must be an array of numbers. Received one of {array.dtype}.")
+    if array.size:
+        check_finite(f"values of `{name}`", np.atleast_1d(array))
+    return array
+
+
+def _names(option: str, given: Sequence[Any] | None, usual: list[str]) -> list[str]:
+    if given is not None and len(given) != len(usual):
+        raise ValueError(f"`{option}` needs {len(usual)} names. Received {len(given)}.")
+    return usual if given is None else list(map(str, given))
