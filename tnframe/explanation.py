@@ -11,7 +11,7 @@ from keras import layers
 
 from tnframe.core.engine.arrays import Array
 from tnframe.core.engine.costs import cost
-from tnframe.core.engine.grading import contract_by_degree
+from tnframe.core.engine.decomposition import contract_by_degree
 from tnframe.core.engine.threads import thread_map
 from tnframe.core.limits import check_memory
 from tnframe.core.network.plan import Plan
@@ -171,7 +171,7 @@ class Explained:
             ]
             return contract_by_degree(plan, cores + data, needed)
 
-        size = int(np.clip(2**23 // (widest * needed), 1, _BATCH))
+        size = int(np.clip(2**25 // (widest * needed), 1, _BATCH))
         blocks = np.split(self.vectors, range(size, len(self.vectors), size))
         found = zip(thread_map(decompose, blocks), track(blocks, "Decomposing"), strict=True)
         value, log_scale = (

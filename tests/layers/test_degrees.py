@@ -13,7 +13,7 @@ import tnframe
 from tests.graphs import einsum, networks, random_arrays
 from tests.models import check_against_oracle, scramble, sequential, toy_rows
 from tnframe.core.engine.arrays import NUMPY
-from tnframe.core.engine.grading import contract_by_degree
+from tnframe.core.engine.decomposition import contract_by_degree
 from tnframe.core.engine.kernels import run_forward, run_reverse
 from tnframe.core.engine.lowering import lower
 from tnframe.layers import Multilinear
