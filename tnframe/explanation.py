@@ -13,7 +13,7 @@ from tnframe.core.engine.arrays import Array
 from tnframe.core.engine.costs import cost
 from tnframe.core.engine.decomposition import contract_by_degree
 from tnframe.core.engine.threads import thread_map
-from tnframe.core.limits import check_memory
+from tnframe.core.limits import check_finite, check_memory
 from tnframe.core.network.plan import Plan
 from tnframe.core.network.planner import plan_contraction
 from tnframe.core.network.rewrites import attach_data
@@ -21,7 +21,6 @@ from tnframe.layers import Featurize, Jitter, Notes, TensorNetwork
 from tnframe.layers.calibration import network_input, output_map
 from tnframe.layers.inspection import network_layers
 from tnframe.progress import track
-from tnframe.training.rows import check_finite
 
 # These leave each feature in its place, and apart from the others.
 _FEATURE_BY_FEATURE = (
@@ -68,7 +67,8 @@ class Explained:
         self.vectors = self.featurize(self.x)
         count = self.layer.network.volume(self.layer.network.outputs)
         behind = output_map(model, self.x)
-        self.scale, self.offset = behind or (np.ones(count), np.zeros(count))
+        self.scale: Array = behind[0] if behind else np.ones(count)
+        self.offset: Array = behind[1] if behind else np.zeros(count)
         self.units = (
             "target units" if (self.scale != 1).any() or self.offset.any() else "raw scores"
         )

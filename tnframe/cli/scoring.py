@@ -14,10 +14,10 @@ from tnframe import data
 from tnframe.cli.progress import say
 from tnframe.cli.targets import Targets
 from tnframe.core.engine.arrays import Array
+from tnframe.core.limits import check_finite
 from tnframe.layers.inspection import suits_xla
 from tnframe.layers.persistence import digest
 from tnframe.progress import progress_bar
-from tnframe.training.rows import check_finite
 
 _BATCH = 256
 # Beyond this factor between ranges, data is in other units and not merely unusual.

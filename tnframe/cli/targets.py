@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from tnframe.core.engine.arrays import Array
-from tnframe.training.rows import check_finite
+from tnframe.core.limits import check_finite
 
 
 def label_names(y: Array) -> Array:

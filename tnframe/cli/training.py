@@ -16,9 +16,9 @@ from tnframe.cli.interruption import StopOnSignal, spare_name
 from tnframe.cli.progress import ShowProgress, say
 from tnframe.cli.request import Request
 from tnframe.cli.targets import Targets, label_names
+from tnframe.core.limits import check_finite
 from tnframe.layers.saving import check_destination
 from tnframe.progress import progress_bar
-from tnframe.training.rows import check_finite
 
 
 def train(source: str, output: Path | None, page: Path | None, request: Request) -> dict[str, Any]:

@@ -1,8 +1,10 @@
-"""Checks of sizes, and of the one limit on memory, before large arrays are made."""
+"""Checks of sizes and values, and of the one limit on memory before large arrays are made."""
 
 import numbers
 import os
 from typing import Any
+
+import numpy as np
 
 DEFAULT_MEMORY_GB = 16.0
 
@@ -21,4 +23,16 @@ def check_memory(size: float, what: str, fix: str) -> None:
         raise ValueError(
             f"{what} needs {needed} GB of memory, and the limit is {limit:g} GB. "
             f"{fix}, or raise the limit with the environment variable TNFRAME_MEMORY_GB."
+        )
+
+
+def check_finite(name: str, array: Any, first_row: int = 0) -> None:
+    if array.ndim == 0:
+        raise ValueError("A dataset must give batches of rows. Call its `batch` method first.")
+    # The extremes show NaN and infinity without a copy of the array.
+    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
+        place = np.argwhere(~np.isfinite(array))[0]
+        raise ValueError(
+            f"The {name} must be finite, not NaN or infinite, but row {first_row + place[0]} holds "
+            f"{array[tuple(place)]}. Remove or fill such values."
         )

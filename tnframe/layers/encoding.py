@@ -79,7 +79,7 @@ class Encoding:
             )
         rows = {}
         for kind in self.distinct:
-            own = np.asarray(kind.constant) / np.sum(np.square(kind.constant))
+            own = np.asarray(kind.constant) / np.sum(np.asarray(kind.constant) ** 2)
             joined = np.concatenate([own, *[own[_leads_with_one(kind) :]] * (self.channels - 1)])
             rows[kind] = np.pad(joined, (0, self.width - len(joined)))
         return np.stack([rows[kind] for kind in self._at_each_site(shape)])

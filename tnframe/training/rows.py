@@ -11,6 +11,7 @@ import numpy as np
 from keras import tree
 
 from tnframe.core.engine.arrays import Array
+from tnframe.core.limits import check_finite
 from tnframe.layers import backend
 
 
@@ -175,15 +176,3 @@ def _arrays(part: Any) -> Any:
             f"beginning {array.ravel()[:3].tolist()}. Encode text as integer codes."
         )
     return array
-
-
-def check_finite(name: str, array: Array, first_row: int = 0) -> None:
-    if array.ndim == 0:
-        raise ValueError("A dataset must give batches of rows. Call its `batch` method first.")
-    # The extremes show NaN and infinity without a copy of the array.
-    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
-        place = np.argwhere(~np.isfinite(array))[0]
-        raise ValueError(
-            f"The {name} must be finite, not NaN or infinite, but row {first_row + place[0]} holds "
-            f"{array[tuple(place)]}. Remove or fill such values."
-        )

@@ -70,7 +70,7 @@ class Decomposition:
 
     @property
     def _measure(self) -> str:
-        return "accuracy" if np.ndim(self.y) == 1 else "r2"
+        return "accuracy" if np.asarray(self.y).ndim == 1 else "r2"
 
     def _score(self, outputs: Array) -> float:
         if self._measure == "r2":

@@ -17,7 +17,7 @@ from tnframe.core.network.graph import Indices
 from tnframe.core.network.plan import Plan, partial_results
 
 # Values are looked at after so many factors, and left alone within this binary exponent.
-_FACTORS_BETWEEN_CHECKS, _SAFE_EXPONENT = 24, 250
+_FACTORS_BETWEEN_CHECKS, _SAFE_EXPONENT = 24, 200
 _ZERO_EXPONENT = -1e12
 _SHIFT = "shift"
 
@@ -109,7 +109,7 @@ def _convolution_factors(pair: Sequence[Tensor], count: int) -> tuple[Tensor, Te
 
 def _weights(pair: Sequence[_Scaled], axes: Indices, count: int) -> tuple[Tensor, Array]:
     """The factor of each term of a convolution, and the exponent of each sum of terms."""
-    exponents = (item.exponent for item in pair)
+    exponents = (np.asarray(item.exponent) for item in pair)
     # Counted from zero's exponent, so that the degrees that padding adds count as zero.
     first, second = _convolution_factors(
         [Tensor(e - _ZERO_EXPONENT, axes) for e in exponents], count
