@@ -62,7 +62,11 @@ def report(
     names = None if class_names is None else list(map(str, class_names))
 
     sections = [
-        Section(f"Network {layer.name}", f"{cost(layer.network)}.", _embed(draw(layer.network)))
+        Section(
+            "Network",
+            f"The layer {layer.name!r} has {cost(layer.network)}.",
+            _embed(draw(layer.network)),
+        )
         for layer in network_layers(model)
     ]
     history = history or getattr(getattr(model, "history", None), "history", None)

@@ -103,6 +103,15 @@ class Coefficients(tnframe.Analysis):
             f"{text} of the model as a polynomial. {explained.description}",
         )
 
+    def for_report(self, **known: Any) -> Terms:
+        """About a typical row, so that a feature which never varies is not among the strongest."""
+        x, names = known["x"], known["output_names"]
+        typical = np.quantile(x, 0.5, axis=0, method="lower")
+        result = self.run(known["model"], x, baseline=typical, output_names=names)
+        return attrs.evolve(
+            result, description=f"{result.description} It is expanded about each feature's median."
+        )
+
 
 class _Expansion:
     """The model as a polynomial in each vector's difference from a reference."""
