@@ -1,6 +1,5 @@
 """Regression on all products of a few features, with a free coefficient for each."""
 
-import itertools
 import math
 from typing import Any, Self
 
@@ -48,37 +47,40 @@ class Multilinear(keras.layers.Layer):
         self._gains += [0.0] * (4 - self.degree)
         # A set of three or four is a feature, perhaps an earlier one, and a pair of later ones.
         pivots = range(self._features - 2 if self.degree > 2 else 0)
-        self._blocks = [
-            (math.comb(self._features - pivot - 1, 2), 1 + pivot * (self.degree == 4))
+        shapes = [(1, count) for count in counts[1:3] if count] + [
+            (1 + pivot * (self.degree == 4), math.comb(self._features - pivot - 1, 2))
             for pivot in pivots
         ]
         self.bias = self.add_weight((self.units,), "zeros", name="bias")
-        self.kernel = self.add_weight(
-            ((sum(counts) - 1) * self.units,),
-            "zeros",
-            regularizer=self.kernel_regularizer,
-            name="kernel",
-        )
+        # XLA would join the gradients of one variable's many slices entry by entry.
+        self.kernels = [
+            self.add_weight(
+                (rows * self.units, columns),
+                "zeros",
+                regularizer=self.kernel_regularizer,
+                name=f"kernel_{number}",
+            )
+            for number, (rows, columns) in enumerate(shapes)
+        ]
         self._apply = compiled(self._polynomial)
 
     def call(self, inputs: Array) -> Array:
         x = ops.reshape(ops.cast(inputs, self.compute_dtype), (-1, self._features))
-        return self._apply(x, ops.cast(read(self.kernel), self.compute_dtype)) + self.bias
+        kernels = (ops.cast(read(kernel), self.compute_dtype) for kernel in self.kernels)
+        return self._apply(x, *kernels) + self.bias
 
-    def _polynomial(self, x: Array, kernel: Array) -> Array:
-        first, second = np.triu_indices(self._features if self.degree > 1 else 0, 1)
+    def _polynomial(self, x: Array, linear: Array, *others: Array) -> Array:
         rows = ops.transpose(x)
+        total = self._gains[1] * (linear @ rows)
+        if not others:
+            return ops.transpose(total)
+        first, second = np.triu_indices(self._features, 1)
         pairs = ops.take(rows, first, axis=0) * ops.take(rows, second, axis=0)
-        lengths = [self._features, len(first), *map(math.prod, self._blocks)]
-        ends = [self.units * end for end in itertools.accumulate(lengths)]
-        linear, bilinear, *blocks = ops.split(kernel, ends[:-1])
-        total = self._gains[1] * ops.reshape(linear, (self.units, -1)) @ rows
-        if len(first):
-            total += self._gains[2] * (ops.reshape(bilinear, (self.units, -1)) @ pairs)
+        total += self._gains[2] * (others[0] @ pairs)
         earlier = ops.concatenate([self._gains[3] * ops.ones_like(rows[:1]), self._gains[4] * rows])
-        for pivot, (block, (later, count)) in enumerate(zip(blocks, self._blocks, strict=True)):
-            sums = ops.reshape(block, (-1, later)) @ pairs[-later:]
-            sums = ops.reshape(sums, (count, self.units, -1))
+        for pivot, block in enumerate(others[1:]):
+            count = block.shape[0] // self.units
+            sums = ops.reshape(block @ pairs[-block.shape[1] :], (count, self.units, -1))
             total += ops.sum(sums * (earlier[:count] * rows[pivot])[:, None], axis=0)
         return ops.transpose(total)
 

@@ -29,7 +29,7 @@ class Model(NamedTuple):
 _TABLE = {
     "Linear": (Model("baseline", [1], 10), 84.7, 71.35),
     "Bilinear": (Model("baseline", [2], 10), 96.47, 80.20),
-    "Trilinear": (Model("baseline", [3], 6), 98.13, 82.32),
+    "Trilinear": (Model("baseline", [3], 5), 98.13, 82.32),
     "Tetralinear": (Model("baseline", [4], 3), 98.46, 82.33),
     "Full TR": (Model("tr", None, 16), 98.31, 82.73),
     "Full TTN": (Model("ttn", None, 20), 98.49, 83.43),
@@ -92,7 +92,8 @@ def _train(bench: Bench, images: Images, name: str, model: Model) -> keras.Model
         options = {"optimizer": keras.optimizers.RMSprop(1e-4), "loss": "mse", "epochs": 1000}
         options |= {"batch_size": 128, "validation_split": 1 / 6, "callbacks": [best]}
     elif model.kind == "baseline":
-        options |= {"learning_rate": 0.03, "label_smoothing": 0.0, "batch_size": 200}
+        rate = 0.03 / max(model.degrees or [1])
+        options |= {"learning_rate": rate, "batch_size": 200}
     return bench.trained(f"{images.title} {name}", build, *images.training, **options)
 
 
