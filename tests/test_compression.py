@@ -158,3 +158,16 @@ def test_a_dense_layer_over_products_converts(architecture, rng):
 def test_bad_requests(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_normalisation_in_front_and_a_timestamp_in_float32():
+    normalise = keras.layers.Normalization()
+    normalise.adapt(5 * X + 20)
+    model = keras.Sequential([keras.Input((6,)), normalise, scramble(sequential())])
+    small = tnframe.compress(model, max_bond=99)
+    np.testing.assert_allclose(small(5 * X + 20), model(5 * X + 20), 1e-3, 1e-3)
+
+    x = X * [1, 2e4, 1, 1, 1, 1] + [0, 1.6e9, 0, 0, 0, 0]
+    model = sequential(units=1)
+    tnframe.fit(model, x, X[:, 0] + X[:, 1] * X[:, 3], optimizer="sweep", verbose=0)
+    assert tnframe.compress(model, tolerance=0.01, x=x).compression.output_change < 0.02

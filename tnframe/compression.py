@@ -10,6 +10,7 @@ import numpy as np
 
 from tnframe.core.engine.split import check_truncation
 from tnframe.core.registry.contracts import TREE, Method
+from tnframe.layers.backend import is_dataset
 from tnframe.layers.inspection import network_layers
 from tnframe.layers.tensor_network import TensorNetwork
 
@@ -94,6 +95,10 @@ def compress(
     error = max(math.sqrt(sum(shares.values())) for shares in discarded.values())
     report = Report((before, after), error, discarded)
     if x is not None:
+        if is_dataset(x):
+            # It may shuffle, and both models must see the same rows.
+            parts = (keras.utils.unpack_x_y_sample_weight(b)[0] for b in x.as_numpy_iterator())
+            x = keras.tree.map_structure(lambda *arrays: np.concatenate(arrays), *parts)
         report = report.with_outputs(*(m.predict(x, 256, verbose=0) for m in (model, small)))
     small.compression = report
     return small
@@ -118,6 +123,9 @@ def _copy(model: keras.Model) -> keras.Model:
         if isinstance(new, TensorNetwork) and new.network != old.network:
             new.set_cores(old.get_cores())
     twin.set_weights(model.get_weights())
+    for layer in twin._flatten_layers():
+        # Normalization works from a copy of its weights.
+        getattr(layer, "finalize_state", lambda: None)()
     if model.compiled and not twin.compiled:
         twin.compile_from_config(model.get_compile_config())
     return twin

@@ -7,27 +7,20 @@ from typing import Any
 import attrs
 import keras
 import numpy as np
-from keras import layers
 
 from tnframe.core.engine.arrays import Array
 from tnframe.core.engine.costs import cost
 from tnframe.core.engine.decomposition import contract_by_degree
 from tnframe.core.engine.threads import thread_map
-from tnframe.core.limits import check_finite, check_memory
+from tnframe.core.limits import as_numbers, check_memory
 from tnframe.core.network.plan import Plan
 from tnframe.core.network.planner import plan_contraction
 from tnframe.core.network.rewrites import attach_data
-from tnframe.layers import Featurize, Jitter, Notes, TensorNetwork
-from tnframe.layers.calibration import network_input, output_map
+from tnframe.layers import TensorNetwork
+from tnframe.layers.calibration import network_input, output_map, varied_rows
 from tnframe.layers.inspection import network_layers
 from tnframe.progress import track
 
-# These leave each feature in its place, and apart from the others.
-_FEATURE_BY_FEATURE = (
-    *(keras.Model, layers.InputLayer, layers.Identity, layers.Dropout, layers.Activation),
-    *(layers.Rescaling, layers.Normalization, layers.BatchNormalization, layers.Softmax),
-    *(layers.Reshape, layers.Flatten, Featurize, Jitter, Notes, TensorNetwork),
-)
 _BATCH = 512
 # Less work than this takes less time on NumPy than compiling does.
 _FLOPS_WORTH_COMPILING = 3e9
@@ -63,7 +56,8 @@ class Explained:
                 f"{len(found)} networks. Make a keras.Model of the part that you want explained."
             )
         self.model, self.layer, self.shape = model, found[0], found[0].sites
-        self.x, self._cost = _numbers("x", x), cost(self.layer.network)
+        self.x, self._cost = as_numbers("x", x), cost(self.layer.network)
+        self._columns = list(getattr(x, "columns", ()))
         self.vectors = self.featurize(self.x)
         count = self.layer.network.volume(self.layer.network.outputs)
         behind = output_map(model, self.x)
@@ -85,27 +79,29 @@ class Explained:
             f"Values are in {self.units}: the {outputs}. The features are the {inputs}."
         )
         if feature_names is None and self.keeps_features and self.x[0].size == len(self.vectors[0]):
-            feature_names = getattr(x, "columns", None)
+            feature_names = self._columns or None
         places = [",".join(map(str, place)) for place in np.ndindex(self.shape)]
         self.feature_names = _names("feature_names", feature_names, places)
         self.output_names = _names("output_names", output_names, list(map(str, range(count))))
 
     def _keeps_features(self) -> bool:
-        """Whether only layers that work feature by feature come before the network."""
-        held = self.model._flatten_layers()
-        if isinstance(self.model, keras.Sequential) and self.layer in self.model.layers:
-            front = self.model.layers[: self.model.layers.index(self.layer)]
-            held = [inner for layer in front for inner in layer._flatten_layers()]
-        # A subclass's own `call` can do anything.
-        return all(
-            isinstance(layer, _FEATURE_BY_FEATURE)
-            and type(layer).__module__.startswith(("keras.", "tnframe."))
-            for layer in held
-        )
+        """Whether each site's vector follows from its own place in the input alone."""
+        rows, sites = varied_rows(self.x), math.prod(self.shape)
+        if rows[0].size % sites:
+            return False
+        others, vectors = np.roll(rows, 1, axis=0), self.featurize(rows)
+        mask = np.random.default_rng(0).random((len(rows), sites, 1)) < 0.5
+        mixed = np.where(mask, *(a.reshape(len(rows), sites, -1) for a in (rows, others)))
+        expected = np.where(mask, vectors, np.roll(vectors, 1, axis=0))
+        return np.allclose(self.featurize(mixed.reshape(rows.shape)), expected, 1e-5, 1e-7)
 
     def featurize(self, x: Any, name: str = "x") -> Array:
         """The vectors `(rows, sites, d)` that the layer gets for some rows, or for one."""
-        x, shape = _numbers(name, x), self.x.shape[1:]
+        if self._columns and hasattr(x, "loc"):
+            if missing := [column for column in self._columns if column not in x]:
+                raise ValueError(f"`{name}` needs the columns of `x`, and lacks {missing[0]!r}.")
+            x = x[self._columns]
+        x, shape = as_numbers(name, x), self.x.shape[1:]
         x = np.broadcast_to(x, (1, *shape)) if x.shape in ((), shape) else x
         if x.shape[1:] != shape or not len(x):
             raise ValueError(f"`{name}` needs rows of the shape {shape}. Received: {x.shape}.")
@@ -189,15 +185,6 @@ def _row_size(plan: Plan, value: int) -> int:
     """The entries of a value for one row, or 1 if it does not depend on the rows."""
     indices, batch = plan.indices(value), plan.network.batch
     return plan.network.volume(i for i in indices if i != batch and batch in indices)
-
-
-def _numbers(name: str, x: Any) -> Array:
-    array = np.asarray(x)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"`{name}` must be an array of numbers. Received one of {array.dtype}.")
-    if array.size:
-        check_finite(f"values of `{name}`", np.atleast_1d(array))
-    return array
 
 
 def _names(option: str, given: Sequence[Any] | None, usual: list[str]) -> list[str]:

@@ -1,11 +1,13 @@
 import html
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
@@ -94,6 +96,7 @@ def test_reproduce_resumes(run, monkeypatch):
     x = np.pad(np.kron(digits.images * 15, np.ones((3, 3))), [(0, 0), (2, 2), (2, 2)])
     Path("sets").mkdir()
     np.savez("sets/MNIST.npz", x=x[:500].astype("uint8"), y=digits.target[:500])
+    Path("sets/kmnist.npz").touch()
     common = ["--data", "sets", "--epochs", "1"]
     published = run("reproduce", "table-4.3", "--only", "bilinear", "--setup", "published", *common)
     assert "96.47" in published
@@ -110,3 +113,14 @@ def test_reproduce_resumes(run, monkeypatch):
     assert "table-4.3" in run("reproduce")
     with pytest.raises(SystemExit, match="--data must"):
         run("reproduce", "table-4.3")
+
+
+@pytest.mark.parametrize(("loss", "names"), [("crossentropy", None), ("mse", ["no", "yes"])])
+def test_one_output_and_a_frames_names(loss, names, tmp_path):
+    x = pd.DataFrame(toy_rows()[0], columns=[f"<{name}>" for name in "abcdef"])
+    model, y = sequential(units=1), (x["<a>"] > 0.5).astype(int)
+    history = tnframe.fit(model, x, y, optimizer="sweep", loss=loss, epochs=2, verbose=0)
+    tnframe.report(model, x, y, tmp_path / "r.html", class_names=names, history=history)
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert re.search(r"accuracy is (9\d|100)\.", page)
+    assert "<th>&lt;a&gt;</th>" in page

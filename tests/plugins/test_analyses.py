@@ -215,3 +215,29 @@ def test_scores_by_degree():
 def test_bad_input(name, build, inputs, message):
     with pytest.raises(ValueError, match=message):
         tnframe.analyze(name, model=build(), **{"x": X} | inputs)
+
+
+def test_operations_and_side_paths_are_noticed():
+    inputs = keras.Input((4,))
+    network = TensorNetwork("mps", 1, bond_dim=2)
+    outputs = network(Featurize()(keras.ops.flip(inputs, 1))) + keras.layers.Dense(1)(inputs)
+    result = tnframe.analyze("shapley", model=keras.Model(inputs, outputs), x=[[1, 2, 3, 4]])
+    assert "in front" in result.description
+    assert "behind" in result.description
+
+
+def test_frames_go_by_their_names():
+    x = pd.DataFrame({"a": [1.0, 2.0], "b": [True, False], "c": [3, 4]})
+    baseline = pd.Series({"c": 0.5, "a": 0.1, "b": 0})
+    found, expected = (
+        tnframe.analyze("shapley", model=planted(), x=x, baseline=row).values
+        for row in (baseline, [0.1, 0, 0.5])
+    )
+    assert_close(found, expected, 1e-5)
+
+
+def test_a_category_that_does_not_matter_has_no_coefficient():
+    layer = TensorNetwork.from_dense(np.full((1, 2, 2), 7.0), featurization="complement")
+    model = keras.Sequential([keras.Input((2,)), Featurize("complement"), layer])
+    result = tnframe.analyze("coefficients", model=model, x=[[0, 1]], terms=[(0,), (0, 1)])
+    assert max(np.abs(c).max() for c in result.coefficients) < 1e-5

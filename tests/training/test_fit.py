@@ -157,7 +157,7 @@ def test_a_layer_that_is_called_twice_calibrates_the_next():
     joined = keras.layers.Concatenate()([twin(inputs), twin(inputs)])
     head = sequential(shape=(4,))
     tnframe.calibrate(keras.Model(inputs, head(joined)), X)
-    moments = head.layers[-1].moments.numpy()
+    moments = head.layers[-1].moments
     np.testing.assert_allclose(moments[:2], moments[2:], rtol=1e-3)
 
 

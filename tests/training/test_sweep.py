@@ -114,3 +114,9 @@ def test_spare_room_is_not_spent_on_noise():
         model = sequential(shape=(10,), units=1, featurization="polynomial", bond_dim=8)
         errors.append(fit(model, x, y, validation_data=test, denoise=denoise)["val_loss"][-1])
     assert errors[0] < 1.2 / 25 < errors[1]
+
+
+def test_bonds_grow_under_a_moderate_tolerance(rng):
+    x = rng.uniform(-1, 1, (2000, 6))
+    model = sequential(units=1, bond_dim=1)
+    assert fit(model, x, x[:, 0] * x[:, 5] + x[:, 1] * x[:, 2], tolerance=1e-3)["loss"][-1] < 1e-5

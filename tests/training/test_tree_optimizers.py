@@ -172,3 +172,43 @@ def test_the_first_evaluation_counts_its_own_rows_alone(optimizer):
     fit(model, optimizer, epochs=1)
     wrong = (np.argmax(model(X), axis=1) + 1) % 3
     assert model.evaluate(X, wrong, verbose=0)[1] == 0
+
+
+@BOTH
+@pytest.mark.parametrize(("offset", "unit"), [(100, 1), (0, 1e-6), (0, 1e6)])
+def test_offsets_and_units_do_not_matter(optimizer, offset, unit):
+    y = unit * (X[:, 0] - 0.5)
+    history = fit(sequential(units=1), optimizer, X + offset, y)
+    assert history["loss"][-1] < 0.05 * y.var()
+
+
+@BOTH
+def test_a_row_without_weight_may_hold_anything_and_any_metric_works(optimizer):
+    y, weights = X[:, :3].copy(), np.arange(len(X)) > 0
+    y[0] = 1e30
+    metrics = [keras.metrics.TopKCategoricalAccuracy(2)]
+    history = fit(sequential(), optimizer, y=y, sample_weight=weights, metrics=metrics)
+    assert history["loss"][-1] < 0.02
+
+
+@pytest.mark.tensorflow
+def test_epochs_go_on_through_a_dataset():
+    import tensorflow as tf
+
+    y = 5.0 * (np.arange(len(X)) >= 20)
+    dataset = tf.data.Dataset.from_tensor_slices((X, y)).batch(10).repeat()
+    model = sequential(units=1)
+    fit(model, "riemannian", dataset, None, steps_per_epoch=2, epochs=40)
+    assert np.mean(model(X)) > 2
+
+
+def test_a_backup_resumes(tmp_path):
+    def stop(epoch, _):
+        if epoch == 2:
+            raise KeyboardInterrupt
+
+    model = sequential()
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, callbacks=[keras.callbacks.BackupAndRestore(tmp_path), each_epoch(stop)])
+    resumed = fit(model, epochs=5, callbacks=[keras.callbacks.BackupAndRestore(tmp_path)])
+    assert len(resumed["loss"]) == 2

@@ -15,7 +15,7 @@ from tnframe.cli.progress import say
 from tnframe.cli.targets import Targets
 from tnframe.core.engine.arrays import Array
 from tnframe.core.limits import check_finite
-from tnframe.layers.inspection import suits_xla
+from tnframe.layers.inspection import suits_xla, was_trained_on_classes
 from tnframe.layers.persistence import digest
 from tnframe.progress import progress_bar
 
@@ -120,9 +120,8 @@ def targets_of(model: keras.Model) -> Targets:
     notes = notes_of(model)
     if "classes" in notes:
         return Targets(notes["classes"])
-    config = str(model.get_compile_config()).lower()
     units = model.output_shape[-1]
-    classifies = "accuracy" in config or "crossentropy" in config if model.compiled else units > 1
+    classifies = was_trained_on_classes(model) if model.compiled else units > 1
     return Targets([str(number) for number in range(max(2, units))] if classifies else None)
 
 

@@ -36,3 +36,18 @@ def check_finite(name: str, array: Any, first_row: int = 0) -> None:
             f"The {name} must be finite, not NaN or infinite, but row {first_row + place[0]} holds "
             f"{array[tuple(place)]}. Remove or fill such values."
         )
+
+
+def as_numbers(name: str, x: Any) -> Any:
+    """One array of finite numbers, also from a data frame whose columns differ in type."""
+    array = np.asarray(x)
+    if array.dtype == object and all(isinstance(v, numbers.Real | np.bool_) for v in array.flat):
+        array = array.astype("float64")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"`{name}` must be one array or data frame of numbers. Received {type(x).__name__} "
+            f"that holds {array.dtype}."
+        )
+    if array.size:
+        check_finite(f"values of `{name}`", np.atleast_1d(array))
+    return array

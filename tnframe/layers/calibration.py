@@ -80,6 +80,12 @@ def network_input(model: keras.Model, x: Any, training: bool = False) -> Array:
     return found[0]
 
 
+def varied_rows(x: Array) -> Array:
+    """Eight rows from all over `x`, which differ even if it has only one."""
+    x = x if len(x) > 1 else np.concatenate([x, x == 0], dtype=x.dtype)
+    return x[np.arange(8) * max(1, len(x) // 8) % len(x)]
+
+
 def output_map(model: keras.Model, x: Any) -> tuple[Array, Array] | None:
     """The scale and offset of each of a model's outputs against that of its one network.
 
@@ -93,7 +99,7 @@ def output_map(model: keras.Model, x: Any) -> tuple[Array, Array] | None:
         given.append(outputs.reshape(len(outputs), -1))
         return outputs
 
-    rows = keras.tree.map_structure(lambda array: array[np.arange(8) % len(array)], x)
+    rows = keras.tree.map_structure(varied_rows, x)
     outputs = keras.tree.flatten(_run(model, rows, visit))
     if not len(given) == len(outputs) == 1 or np.size(outputs[0]) != given[0].size:
         return None

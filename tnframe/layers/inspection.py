@@ -3,6 +3,7 @@
 import keras
 from keras import layers
 
+from tnframe.core.engine.arrays import Array
 from tnframe.layers.network_layer import NetworkLayer
 
 _FAST_UNDER_XLA = (
@@ -40,3 +41,17 @@ def suits_xla(model: keras.Model) -> bool:
         and (isinstance(layer, _FAST_UNDER_XLA) or type(layer).__module__.startswith("tnframe."))
         for layer in model._flatten_layers()
     )
+
+
+def was_trained_on_classes(model: keras.Model) -> bool:
+    config = str(model.get_compile_config()).lower()
+    return "accuracy" in config or "crossentropy" in config
+
+
+def class_numbers(model: keras.Model, outputs: Array) -> Array:
+    """The predicted classes. One output is class 1's log-odds, or else its probability."""
+    if outputs.shape[1] > 1:
+        return outputs.argmax(axis=1)
+    is_squashed = getattr(model.layers[-1], "activation", None) is keras.activations.sigmoid
+    is_fitted = model.compiled and "crossentropy" not in str(model.get_compile_config()).lower()
+    return (outputs[:, 0] > 0.5 * (is_squashed or is_fitted)).astype(int)

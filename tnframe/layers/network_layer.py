@@ -153,7 +153,9 @@ class NetworkLayer(SavedLayer):
             values = self._stored([np.asarray(core.tensor) for core in wiring.cores], basis)
         self.kernels = self._add_kernels(values)
         self.basis = self._add("basis", basis, trainable=False)
-        self.moments = self._add("moments", second_moments(typical), trainable=False)
+        self._moments = self._add(
+            "moments", basis @ second_moments(typical) @ basis.swapaxes(1, 2), trainable=False
+        )
 
     def _with_degrees(self, network: Network) -> Network:
         if self.degrees is None:
@@ -318,7 +320,18 @@ class NetworkLayer(SavedLayer):
         vectors = np.asarray(vectors, "float64").reshape(-1, *self.basis.shape[:2])
         if self.is_untrained:
             self.basis.assign(self._basis_for(vectors))
-        self.moments.assign(second_moments(vectors))
+        self.set_moments(second_moments(vectors))
+
+    @property
+    def moments(self) -> Array:
+        """E[h hᵀ] at each site, over the rows that `tnframe.fit` or `calibrate` last saw."""
+        inverse = np.linalg.inv(np.asarray(self.basis.numpy(), "float64"))
+        return inverse @ self._moments.numpy() @ inverse.swapaxes(1, 2)
+
+    def set_moments(self, moments: Array) -> None:
+        # In the centred basis, a small variance about a large mean survives float32.
+        basis = np.asarray(self.basis.numpy(), "float64")
+        self._moments.assign(basis @ moments @ basis.swapaxes(1, 2))
 
     def contract(self, vectors: Array) -> tuple[Array, Array]:
         """`(value, log_scale)` for vectors `(rows, copies, sites, d)`, on NumPy in float64."""

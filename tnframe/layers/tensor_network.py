@@ -49,7 +49,6 @@ class TensorNetwork(NetworkLayer):
 
     Attributes:
         network: The graph, once the layer is built.
-        moments: E[h hᵀ] at each site, over the rows that `tnframe.fit` or `calibrate` last saw.
     """
 
     def get_cores(self) -> list[Array]:
@@ -78,7 +77,7 @@ class TensorNetwork(NetworkLayer):
             metric: "data", which is that of `moments`, or "euclidean", that of `to_dense`.
         """
         check_metric(metric)
-        moments = self.moments.numpy() if metric == "data" else None
+        moments = self.moments if metric == "data" else None
         return TreeTensor(self.network, self.get_cores(), moments)
 
     def set_tree(self, tree: TreeTensor, bond_dims: Mapping[str, int] | None = None) -> None:

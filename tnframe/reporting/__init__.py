@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import jinja2
 import keras
 import numpy as np
+import pandas as pd
 
 from tnframe.core.engine.arrays import Array
 from tnframe.core.engine.costs import cost
 from tnframe.core.files import check_writable, replacing
+from tnframe.core.limits import as_numbers
 from tnframe.core.network.drawing import draw
 from tnframe.core.registry.registries import analyses
-from tnframe.layers.inspection import network_layers
+from tnframe.layers.inspection import class_numbers, network_layers, was_trained_on_classes
 from tnframe.progress import track
 from tnframe.reporting import plots
 
@@ -44,11 +46,11 @@ def report(
 
     Args:
         y: Class numbers, targets, or None.
-        class_names: Makes it a classifier's report. So does a column `y` with several outputs.
+        class_names: Makes it a classifier's report. So do class numbers or a cross-entropy.
         history: By default that of the model's last `fit`.
     """
     check_writable(path)
-    x = np.asarray(x)
+    columns, x = getattr(x, "columns", None), as_numbers("x", x)
     outputs = model.predict(x, 256, verbose=0).reshape(len(x), -1)
     if y is not None:
         y = np.asarray(y)
@@ -57,9 +59,13 @@ def report(
                 f"`y` needs a class number or {outputs.shape[1]} targets for each of {len(x)} "
                 f"rows. Received the shape {y.shape}."
             )
-        if class_names is None and y.size < outputs.size:
-            class_names = range(outputs.shape[1])
+        if class_names is None and (y.size < outputs.size or was_trained_on_classes(model)):
+            class_names = range(max(2, outputs.shape[1]))
     names = None if class_names is None else list(map(str, class_names))
+    if names and len(names) != max(2, outputs.shape[1]):
+        raise ValueError(
+            f"`class_names` needs {max(2, outputs.shape[1])} names. Received: {names}."
+        )
 
     sections = [
         Section(
@@ -69,15 +75,21 @@ def report(
         )
         for layer in network_layers(model)
     ]
-    history = history or getattr(getattr(model, "history", None), "history", None)
+    history = history or getattr(model, "history", None)
+    history = getattr(history, "history", history)
     if history:
         sections.append(Section("Training", "", _embed(plots.curves(history))))
     if y is not None:
-        text, figure = plots.confusion(outputs, y, names) if names else plots.residuals(outputs, y)
+        text, figure = (
+            plots.confusion(class_numbers(model, outputs), y, names)
+            if names
+            else plots.residuals(outputs, y)
+        )
         sections.append(Section("Errors", text, _embed(figure)))
     # Files are often sorted by label, and analyses take the first rows.
     rows = np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS]
-    known = {"model": model, "x": x[rows], "y": None if y is None else y[rows]}
+    sample = x[rows] if columns is None else pd.DataFrame(x[rows], columns=columns)
+    known = {"model": model, "x": sample, "y": None if y is None else y[rows]}
     skipped: list[Section] = []
     sections += _analyses({**known, "output_names": names and names[-outputs.shape[1] :]}, skipped)
 

@@ -27,15 +27,11 @@ def curves(history: Mapping[str, Sequence[float]]) -> Picture:
     return figure
 
 
-def confusion(outputs: Array, y: Array, names: Sequence[str]) -> tuple[str, Picture]:
+def confusion(predicted: Array, y: Array, names: Sequence[str]) -> tuple[str, Picture]:
     y = y.reshape(len(y), -1)
     y = y.argmax(axis=1) if y.shape[1] > 1 else y[:, 0]
-    if not np.isin(y, range(len(names))).all() or max(2, outputs.shape[1]) != len(names):
-        raise ValueError(
-            f"With {outputs.shape[1]} outputs and {len(names)} class names, `y` must be class "
-            "numbers from 0, and each class needs a name."
-        )
-    predicted = outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > 0
+    if not np.isin(y, range(len(names))).all():
+        raise ValueError(f"`y` must be class numbers from 0 to {len(names) - 1}, or one-hot rows.")
     counts = confusion_matrix(y.astype(int), predicted.astype(int), labels=range(len(names)))
     side = min(9, 3 + 0.25 * len(names))
     figure = Picture((side, side), layout="constrained")

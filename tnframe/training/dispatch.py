@@ -25,6 +25,14 @@ _KERAS_OPTIONS = ("class_weight", "initial_epoch", "validation_freq")
 class DivergenceError(FloatingPointError, ValueError):
     """The loss or the weights stopped being finite."""
 
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"Training stopped because the {what} became non-finite (NaN or infinite). The model "
+            "has its earlier weights again. Lower the learning rate. If it happened at once, the "
+            "outputs have left the range of floats: use the `affine` featurization, whose constant "
+            "component keeps long products near 1, and targets of moderate size."
+        )
+
 
 def fit(
     model: keras.Model,
@@ -145,19 +153,11 @@ class _StopOnDivergence(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any]) -> None:
         if not math.isfinite(logs["loss"]):
-            self._stop("loss")
+            raise DivergenceError("loss")
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         if not all(np.isfinite(weight.numpy()).all() for weight in self.model.trainable_weights):
-            self._stop("weights")
+            raise DivergenceError("weights")
         for name in ("loss", "val_loss"):
             if not math.isfinite(logs.get(name, 0)):
-                self._stop(name)
-
-    def _stop(self, what: str) -> None:
-        raise DivergenceError(
-            f"Training stopped because the {what} became non-finite (NaN or infinite). The model "
-            "has its earlier weights again. Lower the learning rate. If it happened at once, the "
-            "outputs have left the range of floats: use the `affine` featurization, whose constant "
-            "component keeps long products near 1, and targets of moderate size."
-        )
+                raise DivergenceError(name)

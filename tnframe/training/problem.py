@@ -1,6 +1,7 @@
 """A model and its data, as a tree of cores and blocks of whitened features."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -49,6 +50,8 @@ class TreeProblem:
         self._model, self._smoothing = model, smoothing
         self._network = open_loop(self.layer.network)
         self._ends = self._network.features[len(self.layer.network.features) :]
+        # With `steps_per_epoch`, an epoch goes on where the last one stopped.
+        self._endless = (block for _ in itertools.count() for block in Rows(job.rows.data).blocks())
         self._units = self._network.volume(self._network.outputs)
         self.copies = self._network.volume(self._ends[:1])
         self._moments = None if metric == "euclidean" else self._measure(metric == "tempered")
@@ -59,17 +62,14 @@ class TreeProblem:
         moments, mass, low, high, sample = 0.0, 0, np.inf, -np.inf, None
         for x, _, weights in self.job.rows.chunks(self.layer.calibration_rows, self.job.rng):
             vectors = network_input(self._model, x).astype("float64")
-            if len(vectors := vectors if weights is None else vectors[weights.ravel() > 0]):
-                moments, mass = (
-                    moments + len(vectors) * second_moments(vectors),
-                    mass + len(vectors),
-                )
-                low, high = (
-                    np.minimum(low, vectors.min(axis=0)),
-                    np.maximum(high, vectors.max(axis=0)),
-                )
-                sample = vectors if sample is None or len(sample) < len(vectors) else sample
-        self.layer.moments.assign(moments / mass)
+            vectors = vectors if weights is None else vectors[weights.ravel() > 0]
+            if not len(vectors):
+                continue
+            moments = moments + len(vectors) * second_moments(vectors)
+            mass += len(vectors)
+            low, high = np.minimum(low, vectors.min(axis=0)), np.maximum(high, vectors.max(axis=0))
+            sample = vectors if sample is None or len(sample) < len(vectors) else sample
+        self.layer.set_moments(moments / mass)
         if not temper:
             return moments / mass
         constants = np.asarray(self.layer.basis.numpy()[:, 0], "float64")
@@ -110,8 +110,11 @@ class TreeProblem:
     def batches(self) -> Iterator[Batch]:
         """One epoch of mini-batches, as `tnframe.fit` was asked for."""
         job = self.job
-        size = None if job.rows.streams else job.batch_size
-        for x, y, weights in job.rows.chunks(size, job.rng if job.shuffle else None):
+        chunks: Iterator[Any] = itertools.islice(self._endless, job.steps)
+        if not job.rows.steps:
+            size = None if job.rows.streams else job.batch_size
+            chunks = job.rows.chunks(size, job.rng if job.shuffle else None)
+        for x, y, weights in chunks:
             yield self._batch(network_input(self._model, x, training=True), y, weights, True)
 
     def outputs(self, batch: Batch) -> Array:
@@ -130,6 +133,7 @@ class TreeProblem:
             weights = weights * np.array([by_class.get(int(label), 1) for label in labels], dtype)
         if len(targets) < units:
             targets = (targets == np.arange(units)[:, None]).astype(dtype)
+        targets = np.where(weights > 0, targets, 0)
         kind = str(self.job.loss_kind)
         even = 1 / units if kind == "softmax" else 0.5
         loss = RowLoss(kind, targets + self._smoothing * (even - targets), weights)

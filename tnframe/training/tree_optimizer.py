@@ -17,9 +17,12 @@ from tnframe.layers.calibration import output_map
 from tnframe.layers.inspection import network_layers
 from tnframe.layers.persistence import digest
 from tnframe.layers.tensor_network import TensorNetwork
+from tnframe.training.dispatch import DivergenceError
 from tnframe.training.job import Job
 from tnframe.training.problem import TreeProblem
 from tnframe.training.rows import Rows
+
+_RATE_SETTERS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 
 
 @attrs.frozen(kw_only=True)
@@ -75,6 +78,8 @@ class TreeOptimizer(Optimizer):
             return f"the outputs of the layer {layer.name!r} to be the model's, and they are not"
         if model.losses:
             return "a model without Keras regularizers, and this has some"
+        if any(isinstance(callback, _RATE_SETTERS) for callback in job.callbacks):
+            return "to set its own steps, and a callback sets a Keras optimizer's rate"
         if job.loss_kind is None:
             return "squared error or cross-entropy as its loss"
         return None
@@ -117,7 +122,8 @@ class TreeOptimizer(Optimizer):
         callbacks.on_train_begin()
         with contextlib.ExitStack() as run:
             updates = run.enter_context(contextlib.closing(self.updates(problem)))
-            for epoch in range(job.keras_options.get("initial_epoch", 0), job.epochs):
+            first = model._initial_epoch or job.keras_options.get("initial_epoch", 0)
+            for epoch in range(first, job.epochs):
                 callbacks.on_epoch_begin(epoch)
                 problem.step = epoch * steps
                 if written != digest(layer.get_weights(), "float64"):
@@ -127,8 +133,7 @@ class TreeOptimizer(Optimizer):
                     updates = run.enter_context(contextlib.closing(self.updates(problem)))
                 for step in itertools.takewhile(lambda _: not model.stop_training, range(steps)):
                     callbacks.on_train_batch_begin(step)
-                    with np.errstate(all="ignore"):
-                        loss = next(updates)
+                    loss = _take_step(updates)
                     problem.step += 1
                     callbacks.on_train_batch_end(step, {"loss": loss})
                 layer.set_tree(problem.tree, layer.bond_dims)
@@ -147,6 +152,14 @@ class TreeOptimizer(Optimizer):
         return model.history
 
 
+def _take_step(updates: Generator[float]) -> float:
+    try:
+        with np.errstate(all="ignore"):
+            return next(updates)
+    except np.linalg.LinAlgError as error:
+        raise DivergenceError("weights") from error
+
+
 def _is_due(epoch: int, frequency: Any) -> bool:
     return (epoch + 1) % frequency == 0 if isinstance(frequency, int) else epoch + 1 in frequency
 
@@ -161,6 +174,9 @@ def _evaluate(model: keras.Model, problem: TreeProblem, rows: Rows | None) -> di
             total += batch.loss(outputs).value * len(batch.y)
         count += len(batch.y)
         if problem.job.metrics:
-            y, predicted = map(keras.ops.convert_to_tensor, (batch.y, outputs.T))
+            y, predicted = map(
+                keras.ops.convert_to_tensor,
+                (batch.y, outputs.T.astype(problem.layer.variable_dtype)),
+            )
             metrics = model.compute_metrics(None, y, predicted)
     return {**metrics, "loss": total / count}

@@ -100,7 +100,8 @@ class Coefficients(tnframe.Analysis):
             np.stack(strengths),
             explained.output_names,
             explained.units,
-            f"{text} of the model as a polynomial. {explained.description}",
+            f"{text} of the model as a polynomial in its feature vectors, after any rescaling. "
+            f"{explained.description}",
         )
 
     def for_report(self, **known: Any) -> Terms:
@@ -123,7 +124,7 @@ class _Expansion:
         values, vectors = np.linalg.eigh(moments)
         self._roots = vectors * np.sqrt(values.clip(0))[:, None]
         network = explained.layer.network
-        constants = explained.layer.constants
+        self._constants = constants = explained.layer.constants
         # A component that is the constant itself never differs from the reference.
         self._components = [
             [k for k in range(network.sizes[index]) if np.flatnonzero(constant).tolist() != [k]]
@@ -140,7 +141,11 @@ class _Expansion:
         vectors = np.tile(self._reference, (math.prod(shape), 1, 1))
         places = np.indices(shape).reshape(len(sites), len(vectors))
         for site, own, place in zip(sites, components, places, strict=True):
-            vectors[:, site] = np.eye(vectors.shape[2])[own][place]
+            # A step in one component, less what it would add to the constant.
+            steps = np.eye(vectors.shape[2]) - np.outer(
+                self._constants[site], self._reference[site]
+            )
+            vectors[:, site] = steps[own][place]
         outputs = self._explained.outputs(vectors) - self._explained.offset * bool(sites)
         tensor = outputs.T.reshape(-1, *shape)
         roots = (self._roots[site][own] for site, own in zip(sites, components, strict=True))

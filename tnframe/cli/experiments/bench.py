@@ -1,5 +1,6 @@
 """Where an experiment finds its data, and keeps its models so that it can resume."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,8 @@ class Bench:
                 raise FileNotFoundError(f"{path} does not exist. Check --data.")
             inside = sorted(path.iterdir()) if path.is_dir() else []
             for entry in (e for e in (*inside, path) if e.is_dir() or e.suffix.lower() == ".npz"):
-                titles = [title for title, word in names.items() if word in entry.name.lower()]
+                name = entry.name.lower()
+                titles = [t for t, word in names.items() if re.search(f"(?<![a-z]){word}", name)]
                 if titles and not any(entry in other.parents for other in found.values()):
                     found.setdefault(titles[0], entry)
         if not found:
@@ -41,8 +43,8 @@ class Bench:
                 "--data must be, or hold, an .npz file or a folder of IDX files whose name has "
                 f"one of these words: {', '.join(names.values())}."
             )
-        for title in names.keys() - found.keys():
-            say(f"{title} is not in --data, and is left out.")
+        for title in names:
+            say(f"{title}: {found.get(title, 'not in --data, and left out')}")
         return found
 
     def wants(self, name: str) -> bool:

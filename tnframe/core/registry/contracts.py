@@ -129,7 +129,10 @@ class Requirement:
 TREE = Requirement(
     "a plain tree, with no loop, tie, hyper-index or `degrees`", lambda net: net.is_tree
 )
-TREE_OR_RING = Requirement("a plain tree or a ring", lambda net: open_loop(net).is_tree)
+TREE_OR_RING = Requirement(
+    "a plain tree or a ring, with no tie, hyper-index or `degrees`",
+    lambda net: open_loop(net).is_tree,
+)
 _EXACT = Requirement("contracted exactly, without `max_bond`", lambda net: not net.truncation)
 
 

@@ -9,6 +9,7 @@ from tnframe.core.engine.arrays import Array
 METRICS = ("data", "euclidean")
 # What a feature that was always 0 counts for. Features are of order 1 on their domain.
 _UNSEEN = 1e-8
+_RESOLUTION = 1e-13
 # A feature counts as having at least the variance of a normal one that spans as far.
 _SPAN_VARIANCES = 32
 # The logarithm of the squared norm that one row in a hundred may exceed.
@@ -28,7 +29,7 @@ def tempered(moments: Array, constants: Array, spans: Array, sample: Array) -> A
 
     Args:
         constants: For each site, a covector that is about constant on the data.
-        spans: `(sites, d)`, how far each component strays from its share of the constant.
+        spans: `(sites, d)`, the range of each component.
         sample: Vectors `(rows, sites, d)`.
     """
     means = np.einsum("sij,sj->si", moments, constants)
@@ -36,9 +37,9 @@ def tempered(moments: Array, constants: Array, spans: Array, sample: Array) -> A
     flat = means[:, :, None] * means[:, None, :] / weights
     # What is left of a vector without its constant part.
     rest = np.eye(len(means.T)) - means[:, :, None] * constants[:, None, :] / weights
-    spans = np.where(
-        spans > 1e-5 * np.sqrt(np.einsum("sii->si", moments)), spans, np.abs(means) + 1
-    )
+    # A component that never varies cannot be learned, unless it is the constant itself.
+    is_constant = np.eye(len(means.T), dtype=bool)[np.abs(constants * means).argmax(axis=1)]
+    spans = np.where((spans > 0) | is_constant, spans, np.abs(means) + 1)
     spread = moments - flat + (rest * spans[:, None] ** 2 / _SPAN_VARIANCES) @ rest.swapaxes(1, 2)
     whiteners = np.linalg.inv(np.stack(list(map(frame_of, flat + spread)))) @ rest
     squares = np.sum((whiteners @ sample.transpose(1, 2, 0)) ** 2, axis=1)
@@ -54,10 +55,8 @@ def frame_of(moments: Array) -> Array:
 
     A direction that the data never takes keeps the least weight that the moments can resolve.
     """
-    floor = 10 * np.finfo(moments.dtype).eps ** (1 if moments.itemsize == 4 else 0.75)
-    moments = moments.astype("float64")
     scales = np.sqrt(np.where(moments.diagonal() > 0, moments.diagonal(), _UNSEEN))
-    correlations = moments / np.outer(scales, scales)
+    correlations = np.clip(moments / np.outer(scales, scales), -1, 1)
     np.fill_diagonal(correlations, 1)
     values, vectors = np.linalg.eigh(correlations)
-    return scales[:, None] * np.linalg.cholesky((vectors * values.clip(floor)) @ vectors.T)
+    return scales[:, None] * np.linalg.cholesky((vectors * values.clip(_RESOLUTION)) @ vectors.T)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Generator
 
 import attrs
+import numpy as np
 from attrs import validators
 
 from tnframe import trees
@@ -37,6 +38,8 @@ class Riemannian(trees.TreeOptimizer):
     def updates(self, problem: trees.TreeProblem) -> Generator[float]:
         tree, total = problem.tree, problem.job.epochs * problem.job.steps
         tree.truncate()
+        if problem.job.loss_kind == "squared":
+            _match_scale(problem)
         velocity = {node: 0 * core for node, core in tree.cores.items()}
         losses = squares = 0.0
         while True:
@@ -59,3 +62,11 @@ class Riemannian(trees.TreeOptimizer):
                 rate *= (1 + math.cos(math.pi * problem.step / total)) / 2
                 space.retract({node: rate * part for node, part in velocity.items()})
                 yield here.value
+
+
+def _match_scale(problem: trees.TreeProblem) -> None:
+    """The start suits targets of order 1, and no step changes the tensor's size by much."""
+    block = next(problem.blocks())
+    wanted, found = (float(np.abs(a).mean()) for a in (block.loss.targets, problem.outputs(block)))
+    if wanted and found and not 0.01 < found / wanted < 10:
+        problem.tree.log_scale += math.log(0.1 * wanted / found)

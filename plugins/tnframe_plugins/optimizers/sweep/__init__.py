@@ -28,13 +28,17 @@ class Sweep(trees.TreeOptimizer):
             each lowers the objective by 1%.
         memory_gb: What environments may take. The rest goes to a temporary folder.
         denoise: Whether to leave out of each fit what noise alone would explain. By default so for
-            squared error without `ridge`.
+            squared error without `ridge` or `tolerance`.
         metric: By default "data" with `ridge` or `tolerance`, and otherwise "tempered".
     """
 
     sites: int | None = attrs.field(default=None, validator=validators.in_((None, 1, 2)))
     max_bond: int | None = attrs.field(default=None, validator=_SIZE)
-    tolerance: float = attrs.field(default=0.0, validator=[validators.ge(0), validators.lt(1)])
+    tolerance: float = attrs.field(
+        default=0.0,
+        converter=attrs.converters.default_if_none(0.0),
+        validator=[validators.ge(0), validators.lt(1)],
+    )
     ridge: float = attrs.field(default=0.0, validator=[validators.ge(0), validators.lt(math.inf)])
     iterations: int | None = attrs.field(default=None, validator=_SIZE)
     memory_gb: float = attrs.field(default=2.0, validator=validators.gt(0))
@@ -114,6 +118,6 @@ class Sweep(trees.TreeOptimizer):
         ridge = self.ridge and self.ridge * math.exp(2 * tree.log_scale)
         problem = LocalProblem(local, loss, outputs, ridge)
         best = problem.minimise(self.iterations)
-        usual = loss.kind == "squared" and not self.ridge
+        usual = loss.kind == "squared" and not (self.ridge or self.tolerance)
         wanted = usual if self.denoise is None else self.denoise
         return problem.denoise(best, upper_axes) if wanted else best
