@@ -43,7 +43,7 @@ def tempered(moments: Array, constants: Array, spans: Array, sample: Array) -> A
     spread = moments - flat + (rest * spans[:, None] ** 2 / _SPAN_VARIANCES) @ rest.swapaxes(1, 2)
     whiteners = np.linalg.inv(np.stack(list(map(frame_of, flat + spread)))) @ rest
     squares = np.sum((whiteners @ sample.transpose(1, 2, 0)) ** 2, axis=1)
-    factors = (2 ** (step / 2) for step in itertools.count(-2))
+    factors = (2 ** (step / 2) for step in itertools.count(2))
     fitting = (
         f for f in factors if np.quantile(np.log1p(squares / f).sum(axis=0), 0.99) <= _LOG_NORM
     )

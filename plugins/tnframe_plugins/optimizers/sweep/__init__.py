@@ -36,7 +36,7 @@ class Sweep(trees.TreeOptimizer):
     max_bond: int | None = attrs.field(default=None, validator=_SIZE)
     tolerance: float = attrs.field(
         default=0.0,
-        converter=attrs.converters.default_if_none(0.0),
+        converter=lambda value: value or 0.0,
         validator=[validators.ge(0), validators.lt(1)],
     )
     ridge: float = attrs.field(default=0.0, validator=[validators.ge(0), validators.lt(math.inf)])
