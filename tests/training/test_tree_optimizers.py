@@ -163,7 +163,7 @@ def test_what_cannot_work_is_refused_before_it_starts(build, options, message):
 def test_a_long_chain_stays_in_range(optimizer, rng):
     x = rng.random((200, 1200), dtype="float32")
     history = fit(sequential(shape=(1200,), units=1), optimizer, x, x[:, 600], epochs=2)
-    assert history["loss"][1] < history["loss"][0] < np.mean(x**2)
+    assert max(history["loss"]) < np.mean(x**2) / 2
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "sweep"])

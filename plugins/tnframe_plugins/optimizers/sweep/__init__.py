@@ -14,6 +14,10 @@ _USUAL_MAX_BOND = 32
 _SIZE = validators.optional(tnframe.positive_integer)
 
 
+def _or_zero(value: float | None) -> float:
+    return value or 0.0
+
+
 @attrs.frozen(kw_only=True)
 class Sweep(trees.TreeOptimizer):
     """Fits one core or one pair of cores at a time, on all rows. An epoch visits each once.
@@ -36,7 +40,7 @@ class Sweep(trees.TreeOptimizer):
     max_bond: int | None = attrs.field(default=None, validator=_SIZE)
     tolerance: float = attrs.field(
         default=0.0,
-        converter=lambda value: value or 0.0,
+        converter=_or_zero,
         validator=[validators.ge(0), validators.lt(1)],
     )
     ridge: float = attrs.field(default=0.0, validator=[validators.ge(0), validators.lt(math.inf)])
