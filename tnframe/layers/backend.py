@@ -148,12 +148,12 @@ def compiled(function: Callable[..., Any], xla: bool = True) -> Callable[..., An
         own = tf.function(function, jit_compile=xla, autograph=False, reduce_retracing=True)
         # Inside a caller's XLA program, the gradient of a nested function makes its inputs
         # constants of the compilation, which is then repeated at every step.
-        return lambda *arrays: (function if _is_under_xla() else own)(*arrays)
+        return lambda *arrays: (function if is_under_xla() else own)(*arrays)
     return jax.jit(jax.default_matmul_precision("highest")(function))
 
 
-def _is_under_xla() -> bool:
-    return tf.__internal__.get_enclosing_xla_context() is not None
+def is_under_xla() -> bool:
+    return ON_TENSORFLOW and tf.__internal__.get_enclosing_xla_context() is not None
 
 
 def with_gradient(
@@ -197,7 +197,7 @@ def require(condition: Array, message: str) -> None:
     elif tf.executing_eagerly():
         if not condition:
             raise ValueError(message)
-    elif not _is_under_xla():
+    elif not is_under_xla():
         tf.raw_ops.Assert(condition=condition, data=[tf.constant(message)])
 
 

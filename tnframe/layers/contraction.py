@@ -16,9 +16,11 @@ from tnframe.core.engine.costs import cheapest_program
 from tnframe.core.engine.kernels import Trace, run_forward, run_reverse
 from tnframe.core.engine.lowering import Stack
 from tnframe.core.engine.steps import Rows
-from tnframe.layers.backend import KERAS, compiled, float_info, with_gradient
+from tnframe.layers.backend import KERAS, compiled, float_info, is_under_xla, with_gradient
 from tnframe.layers.centring import centre, reverse_centre
 from tnframe.layers.storage import Storage, pieces
+
+_Cotangents = list[tuple[Stack, Array]]
 
 
 class Contraction:
@@ -37,7 +39,7 @@ class Contraction:
         self._record = compiled(functools.partial(self._forward, KERAS, record=True))
         # Compiled apart, so that a graph which needs only one of the two drops the other.
         self._to_vectors = compiled(functools.partial(self._reverse_to_vectors, KERAS))
-        self._to_variables = compiled(self._reverse_to_variables)
+        self._to_variables = compiled(lambda *both: self._of_variables(self._reverse(KERAS, *both)))
 
     def __call__(
         self, vectors: Array, basis: Array, kept: Array, variables: Sequence[Array], training: bool
@@ -55,9 +57,15 @@ class Contraction:
         def reverse(cotangent: Array, saved: Any, *inputs: Array) -> list[Array]:
             saved = saved or self._record(*inputs)[1]
             _, basis, kept, *_ = inputs
-            to_vectors = self._to_vectors(cotangent, saved, basis, kept)
-            constants = [ops.zeros_like(basis), ops.zeros_like(kept)]
-            return [to_vectors, *constants, *self._to_variables(cotangent, saved)]
+            if is_under_xla():
+                # The caller's program drops what it does not use, so one trace serves both.
+                found = self._reverse(KERAS, cotangent, saved)
+                to_vectors = self._of_vectors(KERAS, found, basis, kept)
+                to_variables = self._of_variables(found)
+            else:
+                to_vectors = self._to_vectors(cotangent, saved, basis, kept)
+                to_variables = self._to_variables(cotangent, saved)
+            return [to_vectors, ops.zeros_like(basis), ops.zeros_like(kept), *to_variables]
 
         return with_gradient(forward, reverse)(vectors, basis, kept, *variables)
 
@@ -102,7 +110,7 @@ class Contraction:
         value, exponent, trace = self.run(xp, centre(xp, vectors, basis, kept), variables, record)
         return as_outputs(xp, value, exponent), (exponent, trace)
 
-    def _reverse(self, xp: Namespace, cotangent: Array, saved: Any) -> list[tuple[Stack, Array]]:
+    def _reverse(self, xp: Namespace, cotangent: Array, saved: Any) -> _Cotangents:
         exponent, trace = saved
         scaled = _scale(xp, xp.transpose(cotangent, (1, 2, 0)), exponent[:, None])
         if self._mask is not None:
@@ -113,8 +121,11 @@ class Contraction:
     def _reverse_to_vectors(
         self, xp: Namespace, cotangent: Array, saved: Any, basis: Array, kept: Array
     ) -> Array:
+        return self._of_vectors(xp, self._reverse(xp, cotangent, saved), basis, kept)
+
+    def _of_vectors(self, xp: Namespace, found: _Cotangents, basis: Array, kept: Array) -> Array:
         data = Rows(xp)
-        for stack, array in self._reverse(xp, cotangent, saved):
+        for stack, array in found:
             if self._holds_data(stack):
                 array = xp.transpose(array, np.argsort(self._data_axes(stack)).tolist())
                 widths = [(0, 0)] * len(array.shape)
@@ -122,10 +133,10 @@ class Contraction:
                 data.put(stack.nodes, xp.pad(array, widths))
         return reverse_centre(xp, data.take(self._data_nodes), basis, kept)
 
-    def _reverse_to_variables(self, cotangent: Array, saved: Any) -> list[Array]:
+    def _of_variables(self, found: _Cotangents) -> list[Array]:
         stacks = [
             ops.reshape(ops.swapaxes(array, 0, 1), (self._storage.copies, -1))
-            for stack, array in self._reverse(KERAS, cotangent, saved)
+            for stack, array in found
             if not self._holds_data(stack)
         ]
         if self._places is not None:

@@ -6,7 +6,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import attrs
-import networkx as nx
 
 import tnframe
 from tnframe_plugins.architectures.options import BondDim
@@ -105,6 +104,9 @@ class EdgeList:
 
 def centre(names: Sequence[str], bonds: Sequence[tuple[str, str]]) -> str:
     """The middle of a long shortest path. On a tree, the core with the shallowest branches."""
+    # Chains and balanced trees need not wait for this import.
+    import networkx as nx
+
     graph = nx.Graph(bonds)
     graph.add_nodes_from(names)
     path = [names[0]]

@@ -104,7 +104,8 @@ def reverse_step(xp: Namespace, operands: Sequence[Tensor], cotangent: Tensor) -
     to_others = reverse_step(xp, others, contract_pair(xp, cotangent, last, left.indices))
     own = _without(cotangent.indices, left.indices)
     final = _without(others[-1].indices, cotangent.indices)
-    if len(others) == 1 or _volume(cotangent, own) > _volume(others[-1], final):
+    is_outer = len(others) > 1 and all(set(t.indices) <= set(left.indices) for t in others)
+    if not is_outer or _volume(cotangent, own) > _volume(others[-1], final):
         return [*to_others, contract_pair(xp, cotangent, left, last.indices).array]
     # The cotangent can stand in for the last vector at no extra size, so that one outer product
     # serves two GEMMs and none is transposed. A compiler drops the results that are not used.
