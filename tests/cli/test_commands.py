@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import keras
 import numpy as np
 import pytest
 from PIL import Image
@@ -155,3 +156,18 @@ def test_other_optimizers_and_compression(run, optimizer):
     assert f"{cut['test_accuracy']:.2%}" in run("evaluate", "s.keras", "digits")
     with pytest.raises(SystemExit, match="must not replace"):
         run("compress", "m.keras", "-o", "m.keras", "--tolerance", "0.1")
+
+
+@pytest.mark.parametrize(
+    ("loss", "activation"),
+    [("mse", "linear"), ("binary_crossentropy", "sigmoid"), ("crossentropy", "linear")],
+)
+def test_one_output_is_cut_where_its_loss_means(run, loss, activation):
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, activation)])
+    model.set_weights([np.ones((1, 1)), np.full(1, 0.0 if loss == "mse" else -0.5)])
+    loss = tnframe.layers.Crossentropy() if loss == "crossentropy" else loss
+    model.compile(loss=loss, metrics=["accuracy"])
+    model.save("m.keras")
+    np.savez("d.npz", x=[[0.1], [0.4], [0.6], [0.9]], y=[0, 0, 1, 1])
+    assert run("predict", "m.keras", "d.npz").split() == ["prediction", "0", "0", "1", "1"]
+    assert "100.00%" in run("evaluate", "m.keras", "d.npz")

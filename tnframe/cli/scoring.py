@@ -15,7 +15,7 @@ from tnframe.cli.progress import say
 from tnframe.cli.targets import Targets
 from tnframe.core.engine.arrays import Array
 from tnframe.core.limits import check_finite
-from tnframe.layers.inspection import suits_xla, was_trained_on_classes
+from tnframe.layers.inspection import class_threshold, suits_xla, was_trained_on_classes
 from tnframe.layers.persistence import digest
 from tnframe.progress import progress_bar
 
@@ -119,10 +119,11 @@ def targets_of(model: keras.Model) -> Targets:
     """Without notes, a model classifies if it was compiled with a measure of accuracy."""
     notes = notes_of(model)
     if "classes" in notes:
-        return Targets(notes["classes"])
+        return Targets(notes["classes"], class_threshold(model))
     units = model.output_shape[-1]
     classifies = was_trained_on_classes(model) if model.compiled else units > 1
-    return Targets([str(number) for number in range(max(2, units))] if classifies else None)
+    classes = [str(number) for number in range(max(2, units))]
+    return Targets(classes if classifies else None, class_threshold(model))
 
 
 def _inert(text: str) -> str:

@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 
 from tnframe.core.engine.arrays import Array
 from tnframe.core.limits import check_finite
+from tnframe.layers.inspection import class_numbers
 
 
 def label_names(y: Array) -> Array:
@@ -24,9 +25,11 @@ class Targets:
 
     Attributes:
         classes: The name of each class, or None if the outputs are the targets themselves.
+        threshold: The value above which a single output means the second class.
     """
 
     classes: Sequence[str] | None
+    threshold: float = 0.0
 
     def encode(self, y: Array) -> Array:
         """Class numbers, or a matrix of targets."""
@@ -53,7 +56,7 @@ class Targets:
         """A matrix with the name of each row's class, or with its targets."""
         if self.classes is None:
             return outputs
-        return np.array(self.classes)[_class_numbers(outputs)][:, None]
+        return np.array(self.classes)[class_numbers(outputs, self.threshold)][:, None]
 
     def score(self, y: Array, outputs: Array) -> dict[str, Any]:
         if self.classes is None and y.size != outputs.size:
@@ -64,10 +67,6 @@ class Targets:
         if self.classes is None:
             score = {"test_r2": float(r2_score(self.encode(y), outputs))}
         else:
-            score = {"test_accuracy": float(np.mean(self.encode(y) == _class_numbers(outputs)))}
+            predicted = class_numbers(outputs, self.threshold)
+            score = {"test_accuracy": float(np.mean(self.encode(y) == predicted))}
         return {**score, "test_rows": len(y)}
-
-
-def _class_numbers(outputs: Array) -> Array:
-    """One output is the log-odds of class 1."""
-    return outputs.argmax(axis=1) if outputs.shape[1] > 1 else (outputs[:, 0] > 0).astype(int)

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -38,16 +39,23 @@ def check_finite(name: str, array: Any, first_row: int = 0) -> None:
         )
 
 
-def as_numbers(name: str, x: Any) -> Any:
-    """One array of finite numbers, also from a data frame whose columns differ in type."""
+def real_array(name: str, x: Any) -> Any:
+    """One array of numbers, also from a data frame whose columns differ in type."""
     array = np.asarray(x)
     if array.dtype == object and all(isinstance(v, numbers.Real | np.bool_) for v in array.flat):
         array = array.astype("float64")
     if array.dtype.kind not in "biuf":
         raise ValueError(
-            f"`{name}` must be one array or data frame of numbers. Received {type(x).__name__} "
-            f"that holds {array.dtype}."
+            f"{name} must be real numbers, as an array or a data frame. Received "
+            f"{type(x).__name__} of {array.dtype}, beginning "
+            f"{reprlib.repr(array.ravel()[:3].tolist())}. Encode text as integer codes."
         )
+    return array
+
+
+def as_numbers(name: str, x: Any) -> Any:
+    """As `real_array`, for an argument whose values must be finite."""
+    array = real_array(f"`{name}`", x)
     if array.size:
         check_finite(f"values of `{name}`", np.atleast_1d(array))
     return array

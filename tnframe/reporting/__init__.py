@@ -18,7 +18,12 @@ from tnframe.core.files import check_writable, replacing
 from tnframe.core.limits import as_numbers
 from tnframe.core.network.drawing import draw
 from tnframe.core.registry.registries import analyses
-from tnframe.layers.inspection import class_numbers, network_layers, was_trained_on_classes
+from tnframe.layers.inspection import (
+    class_numbers,
+    class_threshold,
+    network_layers,
+    was_trained_on_classes,
+)
 from tnframe.progress import track
 from tnframe.reporting import plots
 
@@ -81,7 +86,7 @@ def report(
         sections.append(Section("Training", "", _embed(plots.curves(history))))
     if y is not None:
         text, figure = (
-            plots.confusion(class_numbers(model, outputs), y, names)
+            plots.confusion(class_numbers(outputs, class_threshold(model)), y, names)
             if names
             else plots.residuals(outputs, y)
         )

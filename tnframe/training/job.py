@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import attrs
+import keras
 import numpy as np
 
 from tnframe.training.rows import Rows
@@ -42,3 +43,17 @@ class Job:
     rng: np.random.Generator
     jit_compile: bool | str
     keras_options: Mapping[str, Any]
+
+    @property
+    def sets_rate(self) -> bool:
+        """Whether a callback sets the Keras optimizer's rate."""
+        setters = keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau
+        return any(isinstance(callback, setters) for callback in self.callbacks)
+
+    def check_recipe(self, **options: float | None) -> None:
+        """Refuses options that belong to plain "crossentropy", if they are set for another loss."""
+        for name in (name for name, value in options.items() if value and not self.recipe_applies):
+            raise ValueError(
+                f"`{name}` is an option for loss='crossentropy' alone. With another loss, give "
+                "`dropout` to the layer and `label_smoothing` to the loss."
+            )

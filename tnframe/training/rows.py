@@ -1,7 +1,6 @@
 """Training data, as arrays or as a batched `tf.data.Dataset`, behind one interface."""
 
 import itertools
-import numbers
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ import numpy as np
 from keras import tree
 
 from tnframe.core.engine.arrays import Array
-from tnframe.core.limits import check_finite
+from tnframe.core.limits import check_finite, real_array
 from tnframe.layers import backend
 
 
@@ -167,12 +166,4 @@ def _arrays(part: Any) -> Any:
         return {name: _arrays(item) for name, item in part.items()}
     if isinstance(part, list | tuple) and part and getattr(part[0], "shape", ()):
         return tuple(map(_arrays, part))
-    array = np.asarray(part)
-    if array.dtype == object and all(isinstance(item, numbers.Real) for item in array.flat):
-        array = array.astype("float64")
-    if array.dtype.kind not in "biuf":
-        raise ValueError(
-            f"Features and targets must be real numbers. Received an array of {array.dtype}, "
-            f"beginning {array.ravel()[:3].tolist()}. Encode text as integer codes."
-        )
-    return array
+    return real_array("Features and targets", part)

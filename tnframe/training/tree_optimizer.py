@@ -22,8 +22,6 @@ from tnframe.training.job import Job
 from tnframe.training.problem import TreeProblem
 from tnframe.training.rows import Rows
 
-_RATE_SETTERS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
-
 
 @attrs.frozen(kw_only=True)
 class TreeOptimizer(Optimizer):
@@ -78,15 +76,14 @@ class TreeOptimizer(Optimizer):
             return f"the outputs of the layer {layer.name!r} to be the model's, and they are not"
         if model.losses:
             return "a model without Keras regularizers, and this has some"
-        if any(isinstance(callback, _RATE_SETTERS) for callback in job.callbacks):
+        if job.sets_rate:
             return "to set its own steps, and a callback sets a Keras optimizer's rate"
         if job.loss_kind is None:
             return "squared error or cross-entropy as its loss"
         return None
 
     def fit(self, model: keras.Model, job: Job) -> keras.callbacks.History:
-        if self.label_smoothing and not job.recipe_applies:
-            raise ValueError("`label_smoothing` is an option for loss='crossentropy' alone.")
+        job.check_recipe(label_smoothing=self.label_smoothing)
         smoothing = getattr(job.loss, "label_smoothing", 0.0)
         if job.recipe_applies:
             smoothing = 0.1 if self.label_smoothing is None else self.label_smoothing

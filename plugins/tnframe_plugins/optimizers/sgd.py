@@ -12,7 +12,6 @@ from attrs import validators
 import tnframe
 
 _STEPS_PER_EXECUTION = 32
-_RATE_SETTERS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 _SHARE = validators.optional([validators.ge(0.0), validators.lt(1.0)])
 
 
@@ -41,11 +40,7 @@ class StochasticGradient(tnframe.Optimizer):
     def fit(self, model: keras.Model, job: tnframe.Job) -> keras.callbacks.History:
         if self.update and self.learning_rate:
             raise ValueError("A Keras optimizer keeps its own rate. Leave out `learning_rate`.")
-        if (self.label_smoothing or self.dropout) and not job.recipe_applies:
-            raise ValueError(
-                "`label_smoothing` and `dropout` are options for loss='crossentropy' alone. "
-                "With another loss, give `dropout` to the layer."
-            )
+        job.check_recipe(label_smoothing=self.label_smoothing, dropout=self.dropout)
         weights = sum(math.prod(weight.shape) for weight in model.trainable_weights)
         rate = self.learning_rate or _usual_rate(model, weights)
         # With fewer weights than rows, a model needs its capacity more than restraint.
@@ -96,7 +91,7 @@ def _usual_rate(model: keras.Model, weights: int) -> float:
 
 
 def _schedule(rate: float, job: tnframe.Job) -> Any:
-    if any(isinstance(callback, _RATE_SETTERS) for callback in job.callbacks):
+    if job.sets_rate:
         return rate
     total = job.steps * (job.epochs - job.keras_options.get("initial_epoch", 0))
     warmup = min(200, total // 5)

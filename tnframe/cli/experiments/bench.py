@@ -55,7 +55,8 @@ class Bench:
     ) -> keras.Model:
         """The model from an earlier run on the same rows and options, or else a new one."""
         epochs = options["epochs"] = min(options["epochs"], self.epochs or options["epochs"])
-        rows = digest([x, y], "float32").hex()[:8]
+        numbers = [value for value in options.values() if isinstance(value, int | float)]
+        rows = digest([x, y, numbers], "float32").hex()[:8]
         path = self.folder / f"{name.lower().replace(' ', '-')}-{self.setup}-{epochs}-{rows}.keras"
         if path.exists():
             return tnframe.load_model(path)

@@ -19,22 +19,22 @@ MNIST, FASHION = "MNIST", "Fashion-MNIST"
 
 
 class Model(NamedTuple):
-    """A network with its degrees, or the baseline of one degree, and our number of epochs."""
+    """A network with its degrees, or the baseline of one degree. Our epochs are for each set."""
 
     kind: str
     degrees: Sequence[int] | None
-    epochs: int
+    epochs: tuple[int, int]
 
 
 _TABLE = {
-    "Linear": (Model("baseline", [1], 10), 84.7, 71.35),
-    "Bilinear": (Model("baseline", [2], 10), 96.47, 80.20),
-    "Trilinear": (Model("baseline", [3], 5), 98.13, 82.32),
-    "Tetralinear": (Model("baseline", [4], 3), 98.46, 82.33),
-    "Full TR": (Model("tr", None, 16), 98.31, 82.73),
-    "Full TTN": (Model("ttn", None, 20), 98.49, 83.43),
-    "Cumulative-10 TR": (Model("tr", range(11), 6), 98.31, 82.60),
-    "Cumulative-8 TTN": (Model("ttn", range(9), 12), 98.57, 83.37),
+    "Linear": (Model("baseline", [1], (10, 10)), 84.7, 71.35),
+    "Bilinear": (Model("baseline", [2], (10, 10)), 96.47, 80.20),
+    "Trilinear": (Model("baseline", [3], (5, 10)), 98.13, 82.32),
+    "Tetralinear": (Model("baseline", [4], (3, 6)), 98.46, 82.33),
+    "Full TR": (Model("tr", None, (16, 16)), 98.31, 82.73),
+    "Full TTN": (Model("ttn", None, (20, 20)), 98.49, 83.43),
+    "Cumulative-10 TR": (Model("tr", range(11), (6, 10)), 98.31, 82.60),
+    "Cumulative-8 TTN": (Model("ttn", range(9), (12, 16)), 98.57, 83.37),
 }
 _INCEPTION = {MNIST: 99.27, FASHION: 86.64}
 _PEAKS = {MNIST: "10 to 15", FASHION: "17 to 23"}
@@ -86,14 +86,18 @@ def _train(bench: Bench, images: Images, name: str, model: Model) -> keras.Model
         network = TensorNetwork(model.kind, 10, bond_dim=20, degrees=model.degrees, seed=0)
         return keras.Sequential([keras.Input((8, 8)), Featurize(), network])
 
-    options: dict[str, Any] = {"epochs": model.epochs}
+    # Fashion-MNIST is underfitted at this size, so it gets larger steps and no dropout.
+    is_hard = images.title == FASHION
+    options: dict[str, Any] = {"epochs": model.epochs[is_hard]}
     if bench.setup == "published":
         best = keras.callbacks.EarlyStopping("val_accuracy", patience=30, restore_best_weights=True)
         options = {"optimizer": keras.optimizers.RMSprop(1e-4), "loss": "mse", "epochs": 1000}
         options |= {"batch_size": 128, "validation_split": 1 / 6, "callbacks": [best]}
     elif model.kind == "baseline":
-        rate = 0.03 / max(model.degrees or [1])
+        rate = 0.03 / (1 if is_hard else max(model.degrees or [1]))
         options |= {"learning_rate": rate, "batch_size": 200}
+    elif is_hard:
+        options["dropout"] = 0.0
     return bench.trained(f"{images.title} {name}", build, *images.training, **options)
 
 
@@ -149,7 +153,7 @@ def low_degrees(bench: Bench) -> pd.DataFrame:
         for (column, (kind, family)), j in itertools.product(enumerate(families), range(1, 11)):
             if bench.wants(name := f"{family}-{j} {kind}"):
                 degrees = range(j + 1) if family == "Cumulative" else [j]
-                model = Model(kind.lower(), degrees, 6 if kind == "TR" else 12)
+                model = Model(kind.lower(), degrees, (6, 10) if kind == "TR" else (12, 16))
                 ours = _accuracy(_train(bench, images, name, model), images)
                 published = _BY_DEGREE.get((images.title, j), [np.nan] * 4)[column]
                 rows.append((images.title, f"{family}-j {kind}", j, ours, published))
