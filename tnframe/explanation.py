@@ -16,9 +16,8 @@ from tnframe.core.limits import as_numbers, check_memory
 from tnframe.core.network.plan import Plan
 from tnframe.core.network.planner import plan_contraction
 from tnframe.core.network.rewrites import attach_data
-from tnframe.layers import TensorNetwork
 from tnframe.layers.calibration import network_input, output_map, varied_rows
-from tnframe.layers.inspection import network_layers
+from tnframe.layers.inspection import sole_network
 from tnframe.progress import track
 
 _BATCH = 512
@@ -49,13 +48,8 @@ class Explained:
         feature_names: Sequence[Any] | None = None,
         output_names: Sequence[Any] | None = None,
     ) -> None:
-        found = network_layers(model)
-        if len(found) != 1 or not isinstance(found[0], TensorNetwork) or not found[0].built:
-            raise ValueError(
-                "An exact analysis needs a built model with one TensorNetwork layer, and this has "
-                f"{len(found)} networks. Make a keras.Model of the part that you want explained."
-            )
-        self.model, self.layer, self.shape = model, found[0], found[0].sites
+        self.model, self.layer = model, sole_network(model)
+        self.shape = self.layer.sites
         self.x, self._cost = as_numbers("x", x), cost(self.layer.network)
         self._columns = list(getattr(x, "columns", ()))
         self.vectors = self.featurize(self.x)

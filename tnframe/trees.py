@@ -10,6 +10,7 @@ from tnframe.core.trees.messages import (
     outputs_of,
     upward_pass,
 )
+from tnframe.core.trees.metric import frame_of
 from tnframe.core.trees.tensor import TreeTensor, transform, unfold
 from tnframe.training.losses import Expansion, RowLoss
 from tnframe.training.problem import Batch, TreeProblem
@@ -28,6 +29,7 @@ __all__ = [
     "TreeTensor",
     "core_gradients",
     "feature_messages",
+    "frame_of",
     "outputs_of",
     "split",
     "split_dense",

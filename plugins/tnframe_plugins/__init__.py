@@ -7,6 +7,7 @@ _COMPONENTS = {
         "cayley": ("CayleyTree", "Cayley tree: every core takes a feature"),
         "cp": ("Polyadic", "Canonical polyadic: a sum of products"),
         "graph": ("Graph", "Your own graph, from edges or from tensornetwork nodes"),
+        "learned": ("Learned", "A tree or a chain made from the features' mutual information"),
         "mera": ("Mera", "A tree with disentanglers between its branches"),
         "peps": ("Grid", "Projected entangled pair state: a grid"),
         "stn": ("SpanningTree", "A random spanning tree of the input's grid"),
@@ -31,6 +32,9 @@ _COMPONENTS = {
     },
     "analysis": {
         "coefficients": ("Coefficients", "The strongest features and pairs, or any named term"),
+        "entanglement": ("Entanglement", "Singular values, rank and entropy across each bond"),
+        "mutual_information": ("MutualInformation", "Between groups, patches or pairs of features"),
+        "rank_bounds": ("RankBounds", "The bond sizes that a family of polynomials needs"),
         "interactions": ("Interactions", "What each interaction degree adds to the outputs"),
         "shapley": ("Shapley", "Exact Shapley values and pairwise interaction values"),
     },

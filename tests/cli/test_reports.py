@@ -37,7 +37,8 @@ def test_a_classifiers_report_in_a_browser(run):
     np.savez("d.npz", x=digits.images, y=NAMES[digits.target])
     run("train", "d.npz", "--report", "r.html", *QUICK)
     page = Path("r.html").read_text("utf-8")
-    assert headings(page)[1:6] == ["Training", "Errors", "Coefficients", "Interactions", "Shapley"]
+    analyses = ["Coefficients", "Entanglement", "Interactions", "Mutual information", "Shapley"]
+    assert headings(page)[1:8] == ["Training", "Errors", *analyses]
     if not shutil.which("chromium"):
         pytest.skip("needs Chromium")
     shown = in_chromium(Path("r.html"), "--dump-dom")

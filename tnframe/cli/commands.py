@@ -126,6 +126,25 @@ def report(
 
 
 @app.command()
+def analyze(
+    name: Annotated[str, Argument(help="An analysis from `tnframe plugins`.")],
+    sources: Annotated[
+        list[str] | None, Argument(metavar="[MODEL] [DATA]", help="What the analysis needs.")
+    ] = None,
+    settings: Settings = None,
+    rows: Annotated[Count, Option(min=1, help="Take so many random rows.")] = None,
+    plot: Annotated[
+        Path | None, Option("--output", "-o", help="Draw the result to this image file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run an analysis, and print its table as CSV."""
+    from tnframe.cli import analyzing
+
+    analyzing.analyze(name, sources or [], settings or [], rows, plot, as_json)
+
+
+@app.command()
 def reproduce(
     name: Annotated[str | None, Argument(help="An experiment. Leave it out to list them.")] = None,
     data: Annotated[

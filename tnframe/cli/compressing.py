@@ -8,7 +8,7 @@ import attrs
 import tnframe
 from tnframe import data
 from tnframe.cli import scoring
-from tnframe.cli.progress import say
+from tnframe.cli.output import say
 from tnframe.layers.saving import check_destination
 
 _SCORES = {

@@ -82,7 +82,9 @@ def design(rows: data.Examples, targets: Targets, request: Request) -> Design:
         Choice(request.architecture.name, request.architecture.options | options),
         **({"bond_dim": 20} if is_cheap and sites <= 100 else {}),
         seed=request.seed,
-    ).adapt(sample)
+    )
+    # One that needs data is adapted by `calibrate`, on more rows and one number for each site.
+    architecture = architecture if architecture.needs_data else architecture.adapt(sample)
     y: Array = rows.y
     columns = y.reshape(len(y), -1)
     units = len(targets.classes) if targets.classes else columns.shape[1]

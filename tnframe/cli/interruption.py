@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import keras
 
-from tnframe.cli.progress import say
+from tnframe.cli.output import say
 
 
 class StopOnSignal(keras.callbacks.Callback):

@@ -1,17 +1,14 @@
 """Progress on standard error: a bar on a terminal, and lines in a log."""
 
-import sys
 import time
 from typing import Any
 
 import keras
 from rich.progress import Progress
 
+from tnframe.cli.output import say
+
 _SECONDS_BETWEEN_LINES = 5
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 class ShowProgress(keras.callbacks.Callback):

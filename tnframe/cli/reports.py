@@ -7,7 +7,7 @@ import keras
 import tnframe
 from tnframe import data
 from tnframe.cli import scoring
-from tnframe.cli.progress import say
+from tnframe.cli.output import say
 from tnframe.core.files import check_writable
 
 

@@ -45,19 +45,25 @@ def assign_settings(names: Mapping[Any, str], settings: Sequence[str]) -> list[C
         for option in registry.options(choice.name)
     }
     for setting in settings:
-        key, equals, text = setting.partition("=")
-        key = key.strip().replace("-", "_")
+        key, value = parse_setting(setting)
         matches = [full for full, (_, option) in known.items() if key in (full, option)]
-        if not equals or len(matches) != 1:
+        if len(matches) != 1:
             raise ValueError(
                 f"--set takes KEY=VALUE, where KEY names one option. Received: {setting!r}. "
                 f"Choose from: {', '.join(matches or known)}."
             )
         choice, option = known[matches[0]]
-        choice.options[option] = _value(text.strip())
+        choice.options[option] = value
     for registry, choice in zip(registries, choices, strict=True):
         registry.create(choice.name, **choice.options)
     return choices
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    key, equals, text = setting.partition("=")
+    if not equals:
+        raise ValueError(f"--set takes KEY=VALUE. Received: {setting!r}.")
+    return key.strip().replace("-", "_"), _value(text.strip())
 
 
 def _value(text: str) -> Any:

@@ -1,8 +1,5 @@
 """`tnframe predict` and `tnframe evaluate`."""
 
-import csv
-import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +8,7 @@ import numpy as np
 
 import tnframe
 from tnframe import data
-from tnframe.cli.progress import say
+from tnframe.cli.output import say, write_csv
 from tnframe.cli.targets import Targets
 from tnframe.core.engine.arrays import Array
 from tnframe.core.limits import check_finite
@@ -32,9 +29,7 @@ def write_predictions(path: Path, source: str) -> None:
     if examples.are_files:
         header.append("file")
         rows = [[*row, str(file)] for row, file in zip(rows, examples.x, strict=True)]
-    csv.writer(sys.stdout, lineterminator="\n").writerows(
-        [header, *(list(map(_inert, row)) for row in rows)]
-    )
+    write_csv([header, *rows])
 
 
 def evaluate(path: Path, source: str) -> dict[str, Any]:
@@ -124,9 +119,3 @@ def targets_of(model: keras.Model) -> Targets:
     classifies = was_trained_on_classes(model) if model.compiled else units > 1
     classes = [str(number) for number in range(max(2, units))]
     return Targets(classes if classifies else None, class_threshold(model))
-
-
-def _inert(text: str) -> str:
-    """Keeps a spreadsheet from taking a name for a formula."""
-    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{text}" if is_formula and not re.fullmatch(r"[-+][\d.]+(e[-+]?\d+)?", text) else text

@@ -13,7 +13,8 @@ from tnframe import data
 from tnframe.cli import reports, scoring
 from tnframe.cli.design import design
 from tnframe.cli.interruption import StopOnSignal, spare_name
-from tnframe.cli.progress import ShowProgress, say
+from tnframe.cli.output import say
+from tnframe.cli.progress import ShowProgress
 from tnframe.cli.request import Request
 from tnframe.cli.targets import Targets, label_names
 from tnframe.core.limits import check_finite
@@ -40,6 +41,11 @@ def train(source: str, output: Path | None, page: Path | None, request: Request)
     plan = design(rows, targets, request)
     fitted, validation = rows.split(plan.validation_rows, request.seed)
     (network,) = tnframe.network_layers(plan.learner)
+    prepared = plan.prepare(fitted)
+    if network.architecture.needs_data:
+        say("Learning the network's graph")
+        chosen = np.random.default_rng(request.seed).permutation(len(fitted))
+        tnframe.calibrate(plan.learner, prepared[0][chosen[: network.calibration_rows]])
     say(
         f"Training {request.architecture.name} with {network.network.parameter_count:,} parameters "
         f"on {len(fitted):,} rows of shape {plan.learner.input_shape[1:]}, "
@@ -50,7 +56,7 @@ def train(source: str, output: Path | None, page: Path | None, request: Request)
         with progress_bar() as bar:
             history = tnframe.fit(
                 plan.learner,
-                *plan.prepare(fitted),
+                *prepared,
                 validation_data=plan.prepare(validation),
                 optimizer=plan.optimizer,
                 loss="mse" if targets.classes is None else "crossentropy",

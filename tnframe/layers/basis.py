@@ -140,6 +140,12 @@ def second_moments(vectors: Array) -> Array:
     return vectors.transpose(1, 2, 0) @ vectors.transpose(1, 0, 2) / len(vectors)
 
 
+def main_components(vectors: Array) -> Array:
+    """One number for each row and site: its vector along the site's direction of most variance."""
+    _, axes = np.linalg.eigh(second_moments(vectors - vectors.mean(axis=0)))
+    return np.einsum("nsd,sd->ns", vectors, axes[..., -1])
+
+
 def change_basis(
     xp: Namespace, network: Network, cores: Sequence[Array], matrices: Array
 ) -> list[Array]:

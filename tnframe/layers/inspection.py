@@ -5,6 +5,7 @@ from keras import layers
 
 from tnframe.core.engine.arrays import Array
 from tnframe.layers.network_layer import NetworkLayer
+from tnframe.layers.tensor_network import TensorNetwork
 
 _FAST_UNDER_XLA = (
     *(keras.Sequential, keras.Function, layers.InputLayer, layers.Identity, layers.Dense),
@@ -29,6 +30,17 @@ _FAST_UNDER_XLA = (
 def network_layers(model: keras.layers.Layer) -> list[NetworkLayer]:
     """Every `TensorNetwork` and `Patchwise` layer in a model, at any depth."""
     return [layer for layer in model._flatten_layers() if isinstance(layer, NetworkLayer)]
+
+
+def sole_network(model: keras.layers.Layer) -> TensorNetwork:
+    """The one `TensorNetwork` of a model that is to be analysed."""
+    found = network_layers(model)
+    if len(found) != 1 or not isinstance(found[0], TensorNetwork) or not found[0].built:
+        raise ValueError(
+            "An exact analysis needs a built model with one TensorNetwork layer, and this has "
+            f"{len(found)} networks. Make a keras.Model of the part that you want explained."
+        )
+    return found[0]
 
 
 def suits_xla(model: keras.Model) -> bool:

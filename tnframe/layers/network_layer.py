@@ -26,6 +26,7 @@ from tnframe.layers.basis import (
     apply_gains,
     centring_basis,
     change_basis,
+    main_components,
     sample_rows,
     second_moments,
 )
@@ -40,6 +41,8 @@ from tnframe.layers.resizing import renew_models_of
 from tnframe.layers.starts import STARTS, identity_start
 from tnframe.layers.storage import Storage
 from tnframe.layers.truncated import TruncatedContraction
+
+_MORE_ROWS_FOR_A_GRAPH = 12
 
 
 @functools.lru_cache(maxsize=16)
@@ -144,8 +147,7 @@ class NetworkLayer(SavedLayer):
         self.supports_jit = not network.truncation
 
         rng = np.random.default_rng(self._seed)
-        starts = [self._storage.pack(self._starting_cores(rng)) for _ in range(copies)]
-        values = [np.concatenate(parts) for parts in zip(*starts, strict=True)]
+        values = self._starting_values(rng)
         typical = self._encoding.typical(self.sites, sample_rows(square), rng)
         basis = self._basis_for(typical)
         self._start_digest = digest([*values, basis], self.variable_dtype)
@@ -211,7 +213,9 @@ class NetworkLayer(SavedLayer):
             return
         contraction, old = _contraction_of(storage), self.kernels
         self._tracker.unlock()
-        kernels = self._add_kernels([np.zeros(length) for length in storage.lengths])
+        kernels = self._add_kernels(
+            [np.zeros(storage.copies * length) for length in storage.lengths]
+        )
         for kernel in old:
             self._untrack_variable(kernel)
             # A function that the user has compiled must fail, and not give stale outputs.
@@ -224,12 +228,13 @@ class NetworkLayer(SavedLayer):
     @contextlib.contextmanager
     def undoing_failure(self) -> Iterator[None]:
         """After an error, the layer has the bonds and the weights that it had."""
-        storage, weights = self._storage, self.get_weights()
+        storage, weights, architecture = self._storage, self.get_weights(), self.architecture
         try:
             yield
         except Exception:
             self._adopt(storage)
             self.set_weights(weights)
+            self.architecture = architecture
             raise
 
     def _add_kernels(self, values: Sequence[Array]) -> list[keras.Variable]:
@@ -247,11 +252,15 @@ class NetworkLayer(SavedLayer):
             **options,
         )
 
-    def _starting_cores(self, rng: np.random.Generator) -> list[Array]:
-        start = STARTS[self.start] if self.start else self.architecture.start
-        return apply_gains(
-            self.network, start(self.network, rng) or identity_start(self.network, rng)
-        )
+    def _starting_values(self, rng: np.random.Generator) -> list[Array]:
+        start, network = STARTS[self.start] if self.start else self.architecture.start, self.network
+        copies = [
+            self._storage.pack(
+                apply_gains(network, start(network, rng) or identity_start(network, rng))
+            )
+            for _ in range(self._storage.copies)
+        ]
+        return [np.concatenate(parts) for parts in zip(*copies, strict=True)]
 
     def _stored(self, cores: Sequence[Array], basis: Array) -> list[Array]:
         """The variables' values for cores that take raw feature vectors, alike in every copy."""
@@ -267,6 +276,12 @@ class NetworkLayer(SavedLayer):
         if visit := INTERCEPT.get():
             outputs = ops.cast(visit(self, np.asarray(vectors, "float64")), self.variable_dtype)
             return ops.reshape(outputs, (-1, self.units))
+        if training and self.architecture.needs_data:
+            warnings.warn(
+                f"The graph of the layer {self.name!r} has not been learned from data. Call "
+                "`tnframe.calibrate(model, x)` before training, or use `tnframe.fit`.",
+                stacklevel=2,
+            )
         kept = ops.ones((1, 1, 1), self.variable_dtype)
         if training and (rate := self.dropout or self.lent_dropout):
             rows, copies, sites, _ = ops.shape(vectors)
@@ -313,14 +328,33 @@ class NetworkLayer(SavedLayer):
     @property
     def calibration_rows(self) -> int:
         """How many rows of input are enough for `calibrate`."""
-        return sample_rows((math.prod(self.input_spec.shape[1:]), self.basis.shape[-1]))
+        rows = sample_rows((math.prod(self.input_spec.shape[1:]), self.basis.shape[-1]))
+        return rows * (_MORE_ROWS_FOR_A_GRAPH if self.architecture.needs_data else 1)
 
     def calibrate(self, vectors: Array) -> None:
-        """Records the moments of typical input. An untrained layer also centres its start on it."""
+        """Records the moments of typical input. An untrained layer also centres its start on it.
+
+        Before that, it adapts an architecture that needs data.
+        """
         vectors = np.asarray(vectors, "float64").reshape(-1, *self.basis.shape[:2])
         if self.is_untrained:
+            if self.architecture.needs_data:
+                self._rewire(
+                    self.architecture.adapt(main_components(vectors).reshape(-1, *self.sites))
+                )
             self.basis.assign(self._basis_for(vectors))
         self.set_moments(second_moments(vectors))
+
+    def _rewire(self, architecture: Architecture) -> None:
+        sites = Sites(self.sites, self._encoding.dims(self.sites), self.units or 1)
+        network = self._with_degrees(read_wiring(architecture.wire(sites)))
+        check_fit(network, sites)
+        self._check_room(network, self._storage.copies)
+        self._adopt(Storage.of(network, self._storage.copies))
+        self.architecture = architecture
+        values = self._starting_values(np.random.default_rng(self._seed))
+        for kernel, value in zip(self.kernels, values, strict=True):
+            kernel.assign(value)
 
     @property
     def moments(self) -> Array:

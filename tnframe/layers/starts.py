@@ -1,20 +1,28 @@
 """Starting values for any graph, for features whose first component is 1 and the rest centred."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
+import attrs
 import numpy as np
 
 from tnframe.core.engine.arrays import Array
+from tnframe.core.network.cuts import branches
 from tnframe.core.network.graph import Network
+
+# A long product of random matrices loses its rank, so a branch this large passes on unmixed.
+_TRUNK_SHARE = 0.7
 
 
 def identity_start(network: Network, rng: np.random.Generator) -> list[Array]:
     """A nearly constant function that keeps every direction open to gradients.
 
     Component 0 of each message towards the output is 1. The others pass on a sum of what arrives,
-    so that on a chain the constant slices are identity matrices.
+    so that on a chain the constant slices are identity matrices. In a tree each branch counts by
+    its features, or else the deep ones would fade.
     """
+    plain = attrs.evolve(network, degrees=None)
+    below = branches(plain) if plain.is_tree else {}
     cores = {}
     for position, parent in network.bonds_to_output().items():
         indices, shape = network.nodes[position].indices, network.shape(position)
@@ -26,27 +34,30 @@ def identity_start(network: Network, rng: np.random.Generator) -> list[Array]:
             continue
         cores[position] = rng.normal(0, 1e-3, shape)
         core = np.moveaxis(cores[position], indices.index(parent), 0)
-        _pass_on(core, are_bonds, len(network.holders[parent]) - 1, rng)
+        counts = np.array([len(below.get(index, ())) or 1 for index in others]) * are_bonds
+        _pass_on(core, counts / max(1, counts.sum()), len(network.holders[parent]) - 1, rng)
     return [cores[position] for position in range(len(network.nodes))]
 
 
-def _pass_on(
-    core: Array, are_bonds: Sequence[bool], senders: int, rng: np.random.Generator
-) -> None:
-    """Fills in the constant and linear terms of a core whose first axis leads to the output."""
-    origin = (0,) * len(are_bonds)
+def _pass_on(core: Array, shares: Array, senders: int, rng: np.random.Generator) -> None:
+    """Fills in the constant and linear terms of a core whose first axis leads to the output.
+
+    Args:
+        shares: For each other axis, its part of the variance passed on. 0 for a feature.
+    """
+    origin = (0,) * len(shares)
     # Messages on a hyper-index are multiplied entry by entry, so each entry has to be near 1.
     core[:, *origin] = 1 if senders > 1 else np.eye(1, len(core))[0]
     spread = min(1, (16 / senders) ** 0.5)
-    bonds = sum(are_bonds)
-    for axis, is_bond in enumerate(are_bonds):
+    has_trunk = shares.max(initial=0) > _TRUNK_SHARE
+    for axis, share in enumerate(shares):
         linear = core[1:, *origin[:axis], 1:, *origin[axis + 1 :]]
-        if not is_bond:
-            linear += rng.normal(0, 0.1 if bonds == 1 else 0.5 * spread, linear.shape)
-        elif bonds == 1:
-            linear[:] = np.eye(*linear.shape)
+        if not share:
+            linear += rng.normal(0, 0.1 if has_trunk else 0.5 * spread, linear.shape)
+        elif share > _TRUNK_SHARE:
+            linear[:] = share**0.5 * np.eye(*linear.shape)
         else:
-            linear += rng.normal(0, (bonds * core.shape[axis + 1]) ** -0.5, linear.shape)
+            linear += rng.normal(0, (share / core.shape[axis + 1]) ** 0.5, linear.shape)
 
 
 def stochastic_start(network: Network, rng: np.random.Generator) -> list[Array]:

@@ -9,8 +9,9 @@ import numpy as np
 
 from tnframe.core.engine.arrays import NUMPY, Array
 from tnframe.core.engine.executor import contract
+from tnframe.core.engine.polynomial import polynomial_chain
 from tnframe.core.engine.split import check_truncation, split_dense, without_padding
-from tnframe.core.limits import check_memory
+from tnframe.core.limits import check_memory, check_size
 from tnframe.core.network.bridge import Wiring, connect_nodes
 from tnframe.core.network.graph import Network
 from tnframe.core.network.masking import spell_out_degrees
@@ -128,6 +129,23 @@ class TensorNetwork(NetworkLayer):
         network = layer.network
         indices = network.outputs + network.features
         layer.set_cores(split_dense(network, tensor, indices, max_bond, tolerance))
+        return layer
+
+    @classmethod
+    def from_polynomial(cls, terms: Mapping[Any, float], features: int, **options: Any) -> Self:
+        """A built chain on `affine` features that computes a polynomial, with the bonds it needs.
+
+        Args:
+            terms: Coefficients by tuples of features, such as `{(): 1, (0,): 2, (1, 3): -1}`.
+            **options: As for the constructor.
+        """
+        check_size("features", features)
+        cores = polynomial_chain(terms, features)
+        bonds = [len(core) for core in cores[1:]] or 1
+        layer = cls("mps", 1, featurization="affine", bond_dim=bonds, output_site=-1, **options)
+        layer.build((None, features, 2))
+        shapes = map(layer.network.shape, range(features))
+        layer.set_cores(list(map(np.reshape, (core.swapaxes(0, 1) for core in cores), shapes)))
         return layer
 
     def save_own_variables(self, store: Any) -> None:

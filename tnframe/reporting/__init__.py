@@ -116,7 +116,9 @@ def _analyses(known: Mapping[str, Any], skipped: list[Section]) -> Iterator[Sect
             analysis.check(networks)
             if (result := analysis.for_report(**known)) is not None:
                 text, table = getattr(result, "description", ""), result.to_frame()
-                yield Section(name.capitalize(), text, _embed(result.plot()), table)
+                yield Section(
+                    name.replace("_", " ").capitalize(), text, _embed(result.plot()), table
+                )
         except Exception as error:
             skipped.append(Section(name, str(error)))
             if not isinstance(error, ValueError):

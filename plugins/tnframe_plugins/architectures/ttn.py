@@ -1,5 +1,7 @@
 """The tree tensor network."""
 
+from collections.abc import Sequence
+
 import attrs
 
 import tnframe
@@ -21,7 +23,10 @@ class Tree(options.OrderedArchitecture):
     children: int = options.size(2, least=2)
 
     def wire(self, sites: tnframe.Sites) -> tnframe.Wiring:
-        order = visiting_order(self.order, sites)
+        bond_dim = self.bond_dim or (16 if self.children == 2 else None)
+        return self.graph(visiting_order(self.order, sites)).wire(sites, bond_dim)
+
+    def graph(self, order: Sequence[int]) -> EdgeList:
         cores: dict[str, list[int]] = {}
         bonds, levels = [], {}
 
@@ -34,9 +39,8 @@ class Tree(options.OrderedArchitecture):
             levels[name] = level
             return name
 
-        output = grow(0, len(sites), 0)
+        output = grow(0, len(order), 0)
         if self.output_site is not None:
-            site = order[self.output_place(len(sites))]
+            site = order[self.output_place(len(order))]
             output = next(name for name, own in cores.items() if site in own)
-        bond_dim = self.bond_dim or (16 if self.children == 2 else None)
-        return EdgeList(cores, bonds, output, levels if self.tied else {}).wire(sites, bond_dim)
+        return EdgeList(cores, bonds, output, levels if self.tied else {})

@@ -10,6 +10,15 @@ EXPERIMENTS = {
     "figure-4.1": ("chapter4", "magnitudes", "The size of each degree in full networks"),
     "figure-4.2": ("chapter4", "accuracies", "The accuracy of those degrees, alone and summed"),
     "figure-4.3": ("chapter4", "low_degrees", "Networks trained on degrees up to j, or on j alone"),
+    "figure-5.1": ("chapter5", "profiles", "The bonds that a chain needs for each degree"),
+    "figure-5.2": ("chapter5", "parameters", "Its parameters beside the number of coefficients"),
+    "figure-5.3": ("chapter5", "ratios", "The parameters that embedding saves"),
+    "figure-5.4": ("chapter5", "embedding", "Embedded bonds beside zeroed ones"),
+    "figure-6.1": ("chapter6", "neighbour", "Mutual information of the nearest-neighbour fields"),
+    "figure-6.2": ("chapter6", "uniform", "That of the uniform fields"),
+    "figure-6.3": ("chapter6", "permuted", "That of the permuted fields"),
+    "figure-6.4": ("chapter6", "images", "That of MNIST or any other images"),
+    "figure-6.5": ("chapter6", "fitted", "That of Gaussian fields fitted to those"),
 }
 
 
@@ -28,5 +37,5 @@ def run(
     experiment = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     frame = experiment(Bench(paths, setup, only, epochs, folder))
     if frame.empty:
-        raise ValueError(f"No model of {name} has {only!r} in its name. Change --only.")
+        raise ValueError(f"No model or data of {name} has {only!r} in its name. Change --only.")
     print(frame.to_string(index=False, na_rep="", float_format="{:.2f}".format))

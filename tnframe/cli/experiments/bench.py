@@ -7,11 +7,14 @@ from typing import Any
 
 import attrs
 import keras
+import numpy as np
 
 import tnframe
-from tnframe.cli.progress import ShowProgress, say
+from tnframe.cli.output import say
+from tnframe.cli.progress import ShowProgress
 from tnframe.core.engine.arrays import Array
 from tnframe.core.files import replacing
+from tnframe.data.arrays import idx_files
 from tnframe.layers.persistence import digest
 from tnframe.progress import progress_bar
 
@@ -26,12 +29,27 @@ class Bench:
     epochs: int | None
     folder: Path
 
+    def __attrs_post_init__(self) -> None:
+        for path in (path for path in self.paths if not path.exists()):
+            raise FileNotFoundError(f"{path} does not exist. Check --data.")
+
+    def all_sets(self) -> list[Path]:
+        """Each path, or the .npz files and IDX folders in it if it has any."""
+        if not self.paths:
+            raise ValueError("--data must be, or hold, images. Give it once for each set.")
+        found = []
+        for path in self.paths:
+            inside = sorted(path.iterdir()) if path.is_dir() else []
+            sets = [
+                e for e in inside if e.suffix.lower() == ".npz" or (e.is_dir() and idx_files(e))
+            ]
+            found += sets or [path]
+        return found
+
     def find(self, names: dict[str, str]) -> dict[str, Path]:
         """For each title, the data whose file name has its word. Earlier titles choose first."""
         found: dict[str, Path] = {}
         for path in self.paths:
-            if not path.exists():
-                raise FileNotFoundError(f"{path} does not exist. Check --data.")
             inside = sorted(path.iterdir()) if path.is_dir() else []
             for entry in (e for e in (*inside, path) if e.is_dir() or e.suffix.lower() == ".npz"):
                 name = entry.name.lower()
@@ -56,11 +74,9 @@ class Bench:
         """The model from an earlier run on the same rows and options, or else a new one."""
         epochs = options["epochs"] = min(options["epochs"], self.epochs or options["epochs"])
         numbers = [value for value in options.values() if isinstance(value, int | float)]
-        rows = digest([x, y, numbers], "float32").hex()[:8]
-        path = self.folder / f"{name.lower().replace(' ', '-')}-{self.setup}-{epochs}-{rows}.keras"
+        path = self._path(name, epochs, [x, y, numbers], "keras")
         if path.exists():
             return tnframe.load_model(path)
-        self.folder.mkdir(parents=True, exist_ok=True)
         say(f"Training {name}")
         keras.utils.set_random_seed(0)
         model = build()
@@ -69,6 +85,26 @@ class Bench:
             tnframe.fit(model, x, y, callbacks=callbacks, verbose=0, seed=0, **options)
         tnframe.save_model(model, path)
         return model
+
+    def remembered(self, name: str, x: Array, compute: Callable[[], Array]) -> Array:
+        """The array from an earlier run on the same rows and options, or else a new one."""
+        path = self._path(name, self.epochs or "all", [x], "npy")
+        if not path.exists():
+            say(f"Estimating {name}")
+            found = compute()
+            with replacing(path) as draft:
+                np.save(draft, found)
+        return np.load(path)
+
+    def _path(self, name: str, epochs: Any, arrays: Sequence[Any], suffix: str) -> Path:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        parts = (
+            name.lower().replace(" ", "-"),
+            self.setup,
+            epochs,
+            digest(arrays, "float32").hex()[:8],
+        )
+        return self.folder / f"{'-'.join(map(str, parts))}.{suffix}"
 
     def keep(self, figure: Any, name: str) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -56,6 +56,14 @@ class Architecture(abc.ABC):
         """
         return None
 
+    @property
+    def needs_data(self) -> bool:
+        """Whether `wire` gives only a stand-in until `adapt` has run.
+
+        `tnframe.fit` and `calibrate` then adapt an untrained layer, on one number for each site.
+        """
+        return False
+
     def adapt(self, x: Array) -> Self:
         """A copy with the options that depend on data resolved from the rows `x`."""
         return self
