@@ -18,7 +18,9 @@ from tnframe.core.limits import check_memory
 
 def term_mask(term: Iterable[Any], features: int) -> int:
     """A set of features as the bits of an integer."""
-    sites = list(term) if isinstance(term, Iterable) and not isinstance(term, str) else [None]
+    sites: list[Any] = (
+        list(term) if isinstance(term, Iterable) and not isinstance(term, str) else [None]
+    )
     are_known = all(isinstance(s, numbers.Integral) and 0 <= int(s) < features for s in sites)
     if not are_known or len(set(sites)) < len(sites):
         raise ValueError(

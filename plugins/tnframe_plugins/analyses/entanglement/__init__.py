@@ -144,7 +144,7 @@ def _across_cuts(
         places = range(1, len(order))
         spectra = cut_spectra(network, cores, frames, order, places, work) if places else []
         return {f"after feature {order[k]}": pair for k, pair in enumerate(spectra)}
-    found = {}
+    found: dict[str, tuple[Array, int]] = {}
     for group in cuts:
         mask = tnframe.term_mask(group, len(order))
         if not 0 < mask.bit_count() < len(order):

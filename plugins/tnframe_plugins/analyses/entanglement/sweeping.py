@@ -65,7 +65,8 @@ def _factors(
     network: Network, arrays: Sequence[Array], groups: Sequence[Sequence[int]]
 ) -> Iterator[Array]:
     """After each group of nodes, R such that all so far is an isometry times R, up to scale."""
-    factor, dangling = np.ones((1, 1)), {*network.features, *network.outputs}
+    factor: Array = np.ones((1, 1))
+    dangling = {*network.features, *network.outputs}
     frontier: list[str] = []
     done: set[int] = set()
     for group in tnframe.track(groups, "Factorising"):

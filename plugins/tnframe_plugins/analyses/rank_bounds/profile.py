@@ -54,7 +54,7 @@ class Profile:
         ranks = self.values.tolist()
         is_huge = max(ranks, default=1) > 1e300
         heights = list(map(math.log10 if is_huge else float, ranks))
-        axes.plot(self.sides, heights, "." if self.bonds else "-", **style)
+        axes.plot(self.sides, heights, "." if self.bonds else "", **style)
         axes.set(
             xlabel="Features in the bond's branch" if self.bonds else "Features left of the cut",
             ylabel="log₁₀ of the bond size" if is_huge else "Bond size",

@@ -72,7 +72,7 @@ class Learned(tnframe.Architecture):
             kind = "chow-liu" if is_own else "balanced"
         if kind == "balanced":
             found = attrs.evolve(
-                self, kind=kind, order=structures.balanced_order(information, edges)
+                self, kind=kind, order=tuple(structures.balanced_order(information, edges))
             )
         else:
             found = attrs.evolve(self, kind=kind, edges=edges)
