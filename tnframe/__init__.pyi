@@ -1,3 +1,4 @@
+from . import estimators as estimators
 from . import layers as layers
 from . import models as models
 from . import testing as testing
@@ -44,6 +45,7 @@ from .core.registry.registries import featurizations as featurizations
 from .core.registry.registries import optimizers as optimizers
 from .core.registry.wiring import wire as wire
 from .data.fields import GaussianField as GaussianField
+from .estimators.export import export as export
 from .explanation import Explained as Explained
 from .layers.calibration import calibrate as calibrate
 from .layers.calibration import truncation_error as truncation_error
@@ -53,5 +55,7 @@ from .layers.saving import load_model as load_model
 from .layers.saving import save_model as save_model
 from .progress import track as track
 from .reporting import report as report
+from .tabular import feature_names as feature_names
+from .tabular import schema_of as schema_of
 from .training.dispatch import fit as fit
 from .training.job import Job as Job

@@ -8,6 +8,7 @@ import attrs
 import keras
 import numpy as np
 
+from tnframe import tabular
 from tnframe.core.engine.arrays import Array
 from tnframe.core.engine.costs import cost
 from tnframe.core.engine.decomposition import contract_by_degree
@@ -48,11 +49,12 @@ class Explained:
         feature_names: Sequence[Any] | None = None,
         output_names: Sequence[Any] | None = None,
     ) -> None:
-        self.model, self.layer = model, sole_network(model)
-        self.shape = self.layer.sites
-        self.x, self._cost = as_numbers("x", x), cost(self.layer.network)
-        self._columns = list(getattr(x, "columns", ()))
-        self.vectors = self.featurize(self.x)
+        self.model = model = tabular.keras_model(model)
+        self.layer, self._schema = sole_network(model), tabular.schema_of(model)
+        self.shape, self._cost = self.layer.sites, cost(self.layer.network)
+        self._columns = self._schema.names if self._schema else list(getattr(x, "columns", ()))
+        self.x = self._numbers(x, "x")
+        self.vectors = self._vectors(self.x, "x")
         count = self.layer.network.volume(self.layer.network.outputs)
         behind = output_map(model, self.x)
         self.scale: Array = behind[0] if behind else np.ones(count)
@@ -74,28 +76,37 @@ class Explained:
         )
         if feature_names is None and self.keeps_features and self.x[0].size == len(self.vectors[0]):
             feature_names = self._columns or None
-        places = [",".join(map(str, place)) for place in np.ndindex(self.shape)]
+        places = tabular.feature_names(model)
         self.feature_names = _names("feature_names", feature_names, places)
-        self.output_names = _names("output_names", output_names, list(map(str, range(count))))
+        usual = tabular.output_names(model) or list(map(str, range(count)))
+        self.output_names = _names("output_names", output_names, usual)
 
     def _keeps_features(self) -> bool:
         """Whether each site's vector follows from its own place in the input alone."""
         rows, sites = varied_rows(self.x), math.prod(self.shape)
         if rows[0].size % sites:
             return False
-        others, vectors = np.roll(rows, 1, axis=0), self.featurize(rows)
+        others, vectors = np.roll(rows, 1, axis=0), self._vectors(rows, "x")
         mask = np.random.default_rng(0).random((len(rows), sites, 1)) < 0.5
         mixed = np.where(mask, *(a.reshape(len(rows), sites, -1) for a in (rows, others)))
         expected = np.where(mask, vectors, np.roll(vectors, 1, axis=0))
-        return np.allclose(self.featurize(mixed.reshape(rows.shape)), expected, 1e-5, 1e-7)
+        return np.allclose(self._vectors(mixed.reshape(rows.shape), "x"), expected, 1e-5, 1e-7)
 
     def featurize(self, x: Any, name: str = "x") -> Array:
         """The vectors `(rows, sites, d)` that the layer gets for some rows, or for one."""
+        return self._vectors(self._numbers(x, name), name)
+
+    def _numbers(self, x: Any, name: str) -> Array:
+        if self._schema:
+            return self._schema.encode(x)
         if self._columns and hasattr(x, "loc"):
             if missing := [column for column in self._columns if column not in x]:
                 raise ValueError(f"`{name}` needs the columns of `x`, and lacks {missing[0]!r}.")
             x = x[self._columns]
-        x, shape = as_numbers(name, x), self.x.shape[1:]
+        return as_numbers(name, x)
+
+    def _vectors(self, x: Array, name: str) -> Array:
+        shape = self.x.shape[1:]
         x = np.broadcast_to(x, (1, *shape)) if x.shape in ((), shape) else x
         if x.shape[1:] != shape or not len(x):
             raise ValueError(f"`{name}` needs rows of the shape {shape}. Received: {x.shape}.")

@@ -23,6 +23,7 @@ _COMPONENTS = {
         "complement": ("Complement", "[1 - x, x]"),
         "fourier": ("Fourier", "A unit vector that peaks at the nearest of evenly spaced points"),
         "polynomial": ("Polynomial", "[1, x, x², ...]"),
+        "tabulated": ("Tabulated", "Vectors from a table, interpolated between its knots"),
         "trig": ("Trig", "[cos(πx/2), sin(πx/2)]"),
     },
     "optimizer": {

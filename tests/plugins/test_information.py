@@ -146,3 +146,27 @@ def test_samples_stream_and_a_fit_recovers_the_field():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         information(**arguments)
+
+
+def test_codes_are_counted(rng):
+    codes = rng.integers(32, size=5000)
+    frame = pd.DataFrame(
+        {"code": codes, "name": rng.permutation(32)[codes].astype(str), "hole": np.nan}
+    )
+    found = information(x=frame, groups=[["code"], ["name"]])
+    np.testing.assert_allclose(found.values, np.log(32), atol=0.01)
+    assert information(x=frame[["code", "code"]], bins=4).values[0, 1] <= np.log(4)
+
+
+def test_copied_channels_add_nothing():
+    x = GaussianField.markov("neighbour", shape=(6, 6)).sample(3000)
+    copied = np.stack([x] * 3, axis=-1)
+    np.testing.assert_array_equal(information(x=copied).values, information(x=x).values)
+    field = GaussianField.fit(copied)
+    exact = information(covariance=field.covariance, shape=field.mean.shape)
+    np.testing.assert_allclose(exact.values, information(x=x).values, atol=0.06)
+
+
+def test_few_rows_of_objects_have_pairs(rng):
+    z = rng.normal(size=30)
+    assert information(x=np.array([z, 2 * z, ["a"] * 30], object).T).values[0, 1] > 0.9

@@ -102,3 +102,14 @@ def test_a_failed_fit_leaves_the_graph_unlearned():
     )
     with pytest.warns(UserWarning, match="has not been learned"):
         model(x[:2], training=True)
+
+
+@pytest.mark.parametrize("kind", ["balanced", "chow-liu"])
+def test_a_checkpoint_brings_its_graph_to_a_new_model(kind, tmp_path):
+    x = markov_rows(nx.star_graph(5))
+    model, fresh = (sequential("learned", kind=kind) for _ in range(2))
+    tnframe.calibrate(model, x)
+    model.save_weights(tmp_path / "m.weights.h5")
+    fresh.load_weights(tmp_path / "m.weights.h5")
+    assert fresh.layers[-1].architecture == model.layers[-1].architecture
+    np.testing.assert_array_equal(fresh.layers[-1].to_dense(), model.layers[-1].to_dense())

@@ -165,7 +165,7 @@ def test_cuts_of_any_network(name, options):
     tensor, groups = in_metric(model.layers[-1], "data"), [[0], [1, 4], [5, 2, 0]]
     result = tnframe.analyze("entanglement", model=model, cuts=groups)
     usual = tnframe.analyze("entanglement", model=model)
-    order = [int(name.split()[-1]) for name in usual.names]
+    order = [tnframe.feature_names(model).index(name.split()[-1]) for name in usual.names]
     groups += [order[:count] for count in range(1, 6)]
     for group, found in zip(groups, result.singular_values + usual.singular_values, strict=True):
         np.testing.assert_allclose(found[found > 1e-10], singular_values(tensor, group), atol=1e-9)

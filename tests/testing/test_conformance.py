@@ -24,8 +24,8 @@ BUILT_IN = [
         tnframe.analyses,
     )
     for offer in registry.offers()
-    if offer.package == "tnframe" and offer.component.name not in ("graph", "rank_bounds")
-] + [tnframe.analyses.create("rank_bounds", features=8, max_degree=2)]
+    if offer.package == "tnframe" and offer.component.name != "graph"
+]
 LOOP = [*itertools.pairwise(range(6)), (5, "inner"), ("inner", 1), ("inner", 3)]
 
 

@@ -13,18 +13,24 @@ from tnframe import data
 from tnframe.cli.output import say, write_csv
 from tnframe.cli.request import parse_setting
 from tnframe.core.files import check_writable, replacing
+from tnframe.data.reading import Reading
 
 
 def analyze(
     name: str,
     sources: Sequence[str],
     settings: Sequence[str],
+    reading: Reading,
     rows: int | None,
     plot: Path | None,
     as_json: bool,
 ) -> None:
     if plot:
         check_writable(plot)
+        if plot.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):
+            raise ValueError(
+                f"A plot's file name must end in .png, .svg, .pdf or .jpg. Received: {plot}"
+            )
     known = tnframe.analyses.options(name)
     arguments = dict(map(parse_setting, settings))
     options = {key: arguments.pop(key) for key in known if key in arguments}
@@ -33,11 +39,13 @@ def analyze(
     for key in (key for key in arguments if key not in inputs):
         choices = [*known, *(other for other in inputs if other not in ("model", "x", "y"))]
         raise ValueError(f"{name} has no setting {key!r}. Choose from: {', '.join(choices)}.")
-    found = _read(sources, rows)
+    found = _read(sources, reading, rows)
     words = {"model": "a MODEL", "x": "DATA"}
     for key in (key for key in words if key in found and not {"model", key} & inputs.keys()):
         if key == "x" or "x" not in found:
             raise ValueError(f"{name} does not take {words[key]}. Leave it out.")
+    if "model" in found and "model" not in inputs:
+        say(f"{name} looks at the data alone.")
     arguments = {key: value for key, value in found.items() if key in inputs} | arguments
     for key, parameter in inputs.items():
         is_named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
@@ -57,25 +65,28 @@ def analyze(
         say(f"Drew {plot}")
 
 
-def _read(sources: Sequence[str], rows: int | None) -> dict[str, Any]:
+def _read(sources: Sequence[str], reading: Reading, count: int | None) -> dict[str, Any]:
     """A model's analyses take the rows that `evaluate` takes, and the others the training rows."""
     models = [source for source in sources if source.lower().endswith(".keras")]
-    sets = [data.read(source) for source in sources if source not in models]
+    sets = [source for source in sources if source not in models]
     if len(models) > 1 or len(sets) > 1:
         raise ValueError(f"Give at most one model and one set of data. Received: {list(sources)}.")
-    found: dict[str, Any] = {}
+    found: dict[str, Any] = {"model": tnframe.load_model(models[0])} if models else {}
+    if not sets:
+        return found
     if models:
-        found["model"] = tnframe.load_model(models[0])
-    if sets and models:
         from tnframe.cli import scoring
 
-        examples = scoring.unseen_rows(found["model"], sets[0]).sample(rows)
-        targets = scoring.targets_of(found["model"])
-        found["x"] = scoring.checked_features(found["model"], examples)
-        found["y"] = None if examples.y is None else targets.encode(examples.y)
-        found["output_names"] = (
-            targets.classes and targets.classes[-found["model"].output_shape[-1] :]
-        )
-    elif sets:
-        found["x"] = (sets[0].rows or sets[0].to_predict).sample(rows).features()
-    return found
+        model = found["model"]
+        x, y = scoring.for_analyses(model, *scoring.unseen_rows(model, sets[0], reading))
+    elif data.is_table(sets[0]):
+        from tnframe.data.schema import Schema
+        from tnframe.data.tables import read_table
+
+        frame, spelling = read_table(Path(sets[0]), (), reading)
+        x, y = Schema.infer(frame, {}, spelling).typed(frame, spelling), None
+    else:
+        dataset = data.read(sets[0])
+        x, y = (dataset.rows or dataset.to_predict).features(), None
+    rows = np.sort(np.random.default_rng(0).permutation(len(x))[:count])
+    return found | {"x": x.take(rows, axis=0), "y": None if y is None else y[rows]}

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import tnframe
+from tnframe.cli.output import print_score
 
 app = typer.Typer(
     add_completion=False,
@@ -20,7 +20,9 @@ app = typer.Typer(
 
 Data = Annotated[
     str,
-    Argument(metavar="DATA", help="`digits`, an .npz file, or a folder of IDX files or of images."),
+    Argument(
+        metavar="DATA", help="A table, `digits`, an .npz file, or a folder of IDX files or images."
+    ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A .keras file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -28,6 +30,21 @@ Count = int | None
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of a plugin.")
 ]
+Names = list[str] | None
+Decimal = Annotated[
+    Literal[".", ","] | None, Option(help="A table's decimal mark, if it is in doubt.")
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None, Option(help="What 01/02/2024 means in a table.")
+]
+Empty = Annotated[Names, Option(metavar="TEXT", help="Further text that means an empty cell.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook. By default the first.")]
+
+
+def _reading(decimal: str | None, date_order: str | None, empty: Names, sheet: str | None) -> Any:
+    from tnframe.data.reading import Reading
+
+    return Reading(decimal, date_order, empty or (), sheet)
 
 
 def _show_version(asked: bool) -> None:
@@ -54,9 +71,23 @@ def train(
     page: Annotated[
         Path | None, Option("--report", help="Write a report on the test rows to this .html file.")
     ] = None,
-    architecture: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "ttn",
-    featurization: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "polynomial",
-    optimizer: Annotated[str, Option(help="A name from `tnframe plugins`.")] = "sgd",
+    target: Annotated[Names, Option(metavar="COLUMN", help="What to predict in a table.")] = None,
+    test: Annotated[
+        str | None, Option(metavar="FILE|SHARE", help="A table's test rows. By default 0.2.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Keep rows with one value here on one side.")
+    ] = None,
+    time: Annotated[str | None, Option(metavar="COLUMN", help="Test on the latest rows.")] = None,
+    column: Annotated[
+        Names,
+        Option(
+            metavar="NAME=KIND", help="Read it as number, category, boolean or date, or ignore it."
+        ),
+    ] = None,
+    architecture: Annotated[str | None, Option(help="By default ttn, and cp for a table.")] = None,
+    featurization: Annotated[str | None, Option(help="By default polynomial.")] = None,
+    optimizer: Annotated[str | None, Option(help="By default sgd.")] = None,
     size: Annotated[Count, Option(min=1, help="Resize images to this side.")] = None,
     crop: Annotated[Count, Option(min=1, help="First keep a central square of this side.")] = None,
     bond_dim: Annotated[Count, Option(min=1, help="The size of every bond.")] = None,
@@ -72,43 +103,110 @@ def train(
     seed: Annotated[
         int, Option(min=0, max=2**31 - 1, help="Fixes the split and the training.")
     ] = 0,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    empty: Empty = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Train a model, and print its score on the test rows.
 
     Sizes that you leave out are chosen from the training rows.
     """
-    from tnframe.cli.request import Request, assign_settings
+    from tnframe.cli import request as requests
+    from tnframe.data import is_table
 
-    names = {
-        tnframe.architectures: architecture,
-        tnframe.featurizations: featurization,
-        tnframe.optimizers: optimizer,
-    }
-    graph, features, method = assign_settings(names, settings or [])
-    request = Request(
-        graph, features, method, size, crop, bond_dim, epochs, batch_size, jitter, task, seed
-    )
+    for_tables = {"target": target, "test": test, "group": group, "time": time, "column": column}
+    for_arrays = {"featurization": featurization, "optimizer": optimizer}
+    for_arrays |= {"size": size, "crop": crop, "jitter": jitter}
+    request: Any
+    if is_table(data):
+        requests.refuse(for_arrays, "arrays and images")
+        sizes = {"bond_dim": bond_dim, "epochs": epochs, "batch_size": batch_size}
+        recipe = {"architecture": architecture or "cp", **sizes}
+        request = requests.TableRequest(
+            target or [],
+            test,
+            group,
+            time,
+            column or [],
+            recipe,
+            settings or [],
+            task,
+            seed,
+            _reading(decimal, date_order, empty, sheet),
+        )
+    else:
+        requests.refuse(for_tables if Path(data).exists() or data == "digits" else {}, "tables")
+        names = {
+            tnframe.architectures: architecture or "ttn",
+            tnframe.featurizations: featurization or "polynomial",
+            tnframe.optimizers: optimizer or "sgd",
+        }
+        graph, features, method = requests.assign_settings(names, settings or [])
+        request = requests.Request(
+            graph, features, method, size, crop, bond_dim, epochs, batch_size, jitter, task, seed
+        )
 
-    from tnframe.cli import training
+    from tnframe.cli import reports, table_training, training
+    from tnframe.layers.saving import check_destination
 
-    _report(training.train(data, output, page, request), as_json)
+    if output:
+        check_destination(output)
+    if page:
+        reports.check_page(page)
+    run = table_training.train if is_table(data) else training.train
+    print_score(run(data, output, page, request), as_json)
 
 
 @app.command()
-def predict(model: Model, data: Data) -> None:
+def predict(
+    model: Model,
+    data: Data,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each class of a table.")
+    ] = False,
+    keep: Annotated[Names, Option(metavar="COLUMN", help="Carry a table's column through.")] = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    empty: Empty = None,
+    sheet: Sheet = None,
+) -> None:
     """Print a prediction for each row as CSV. Data with a split gives its test rows."""
     from tnframe.cli import scoring
 
-    scoring.write_predictions(model, data)
+    scoring.write_predictions(
+        model, data, _reading(decimal, date_order, empty, sheet), keep or [], probabilities
+    )
 
 
 @app.command()
-def evaluate(model: Model, data: Data, as_json: Json = False) -> None:
+def evaluate(
+    model: Model,
+    data: Data,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    empty: Empty = None,
+    sheet: Sheet = None,
+    as_json: Json = False,
+) -> None:
     """Print a model's score on the test rows, or on all rows of new data that has no split."""
     from tnframe.cli import scoring
 
-    _report(scoring.evaluate(model, data), as_json)
+    print_score(scoring.evaluate(model, data, _reading(decimal, date_order, empty, sheet)), as_json)
+
+
+@app.command()
+def export(
+    model: Model, folder: Annotated[Path, Argument(help="The SavedModel to write.")]
+) -> None:
+    """Write a SavedModel with the preprocessing inside, which runs without tnframe."""
+    from tnframe.estimators.export import export
+
+    inputs = export(tnframe.load_model(model), folder)
+    print(f"Wrote {folder}. Its function `serve` takes:")
+    for name, kind in inputs.items():
+        print(f"  {name}: {kind}")
 
 
 @app.command()
@@ -118,11 +216,20 @@ def report(
     output: Annotated[
         Path | None, Option("--output", "-o", help="By default the model's name with .html.")
     ] = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    empty: Empty = None,
+    sheet: Sheet = None,
 ) -> None:
     """Write one HTML file on what a model has learned, from the rows that `evaluate` takes."""
     from tnframe.cli import reports
 
-    reports.report(model, data, output or model.with_suffix(".html"))
+    reports.report(
+        model,
+        data,
+        _reading(decimal, date_order, empty, sheet),
+        output or model.with_suffix(".html"),
+    )
 
 
 @app.command()
@@ -136,12 +243,24 @@ def analyze(
     plot: Annotated[
         Path | None, Option("--output", "-o", help="Draw the result to this image file.")
     ] = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    empty: Empty = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Run an analysis, and print its table as CSV."""
     from tnframe.cli import analyzing
 
-    analyzing.analyze(name, sources or [], settings or [], rows, plot, as_json)
+    analyzing.analyze(
+        name,
+        sources or [],
+        settings or [],
+        _reading(decimal, date_order, empty, sheet),
+        rows,
+        plot,
+        as_json,
+    )
 
 
 @app.command()
@@ -249,12 +368,3 @@ def plugins(context: typer.Context, as_json: Json = False) -> None:
         print(title if entries else f"{title}: none")
         for entry in entries:
             print("  {name:<13} {summary}  ({package} {version})".format(**entry))
-
-
-def _report(result: Mapping[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(result))
-    elif "test_accuracy" in result:
-        print(f"Test accuracy: {result['test_accuracy']:.2%} on {result['test_rows']:,} rows")
-    elif "test_r2" in result:
-        print(f"Test R²: {result['test_r2']:.4f} on {result['test_rows']:,} rows")

@@ -6,9 +6,9 @@ from typing import Any
 import attrs
 
 import tnframe
-from tnframe import data
 from tnframe.cli import scoring
 from tnframe.cli.output import say
+from tnframe.data.reading import Reading
 from tnframe.layers.saving import check_destination
 
 _SCORES = {
@@ -28,18 +28,18 @@ def compress(
     """Returns the figures, and the same as text."""
     if check_destination(output) == path.resolve():
         raise ValueError(f"Compression loses detail, so it must not replace {path}. Change -o.")
-    dataset = data.read(source) if source else None
     model = tnframe.load_model(path)
+    rows = scoring.unseen_rows(model, source, Reading()) if source else None
     small = tnframe.compress(model, max_bond, tolerance, metric=metric)
     report, figures, lines = small.compression, {}, []
-    if dataset:
-        examples, targets = scoring.unseen_rows(model, dataset), scoring.targets_of(model)
-        outputs = [scoring.outputs_for(version, examples) for version in (model, small)]
+    if rows:
+        (x, y), targets = rows, scoring.targets_of(model)
+        outputs = [scoring.outputs_for(version, x) for version in (model, small)]
         report = report.with_outputs(*outputs)
         if not targets.classes:
             report = attrs.evolve(report, changed_classes=None)
-        if examples.y is not None:
-            before, figures = (targets.score(examples.y, found) for found in outputs)
+        if y is not None:
+            before, figures = (targets.score(y, found) for found in outputs)
             (name,) = _SCORES.keys() & figures.keys()
             figures[f"original_{name}"] = before[name]
             lines.append(_SCORES[name].format(before[name], figures[name]))

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import keras
+import typer
 
+import tnframe
 from tnframe.cli.output import say
 
 
@@ -41,8 +43,21 @@ class StopOnSignal(keras.callbacks.Callback):
 
     on_epoch_end = on_train_batch_end
 
+    def save(self, model: keras.Model, output: Path | None) -> None:
+        """After a signal, saves under another name and exits."""
+        path = _spare_name(output) if self.received else output
+        if path:
+            tnframe.save_model(model, path)
+        say(
+            f"Saved the model as {path}"
+            if path
+            else "The model is not saved. To keep it, give -o FILE.keras"
+        )
+        if self.received:
+            raise typer.Exit(128 + self.received)
 
-def spare_name(output: Path | None) -> Path:
+
+def _spare_name(output: Path | None) -> Path:
     """A name beside `output` that no file has."""
     output = output or Path("model.keras")
     suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))

@@ -1,14 +1,15 @@
 """`tnframe report`."""
 
 from pathlib import Path
+from typing import Any
 
 import keras
 
 import tnframe
-from tnframe import data
 from tnframe.cli import scoring
 from tnframe.cli.output import say
 from tnframe.core.files import check_writable
+from tnframe.data.reading import Reading
 
 
 def check_page(path: Path) -> None:
@@ -17,15 +18,13 @@ def check_page(path: Path) -> None:
     check_writable(path)
 
 
-def report(path: Path, source: str, output: Path) -> None:
+def report(path: Path, source: str, reading: Reading, output: Path) -> None:
     check_page(output)
-    dataset, model = data.read(source), tnframe.load_model(path)
-    write(model, scoring.unseen_rows(model, dataset), output, f"{path.name} on {Path(source).name}")
+    model, title = tnframe.load_model(path), f"{path.name} on {Path(source).name}"
+    write(model, *scoring.unseen_rows(model, source, reading), output, title)
 
 
-def write(model: keras.Model, examples: data.Examples, output: Path, title: str) -> None:
-    x, targets = scoring.checked_features(model, examples), scoring.targets_of(model)
-    y = None if examples.y is None else targets.encode(examples.y)
-    history = scoring.notes_of(model).get("history")
-    tnframe.report(model, x, y, output, class_names=targets.classes, history=history, title=title)
+def write(model: keras.Model, x: Any, y: Any, output: Path, title: str) -> None:
+    x, y = scoring.for_analyses(model, x, y)
+    tnframe.report(model, x, y, output, class_names=scoring.targets_of(model).classes, title=title)
     say(f"Wrote the report to {output}")

@@ -32,6 +32,32 @@ class Request:
     seed: int
 
 
+@attrs.frozen
+class TableRequest:
+    """The command's options for a table.
+
+    Attributes:
+        columns: Each as NAME=KIND.
+        recipe: Those of the estimators' settings that have options of their own.
+    """
+
+    targets: Sequence[str]
+    test: str | None
+    group: str | None
+    time: str | None
+    columns: Sequence[str]
+    recipe: Mapping[str, Any]
+    settings: Sequence[str]
+    task: str | None
+    seed: int
+    reading: Any
+
+
+def refuse(options: Mapping[str, Any], purpose: str) -> None:
+    for name in (name for name, value in options.items() if value is not None):
+        raise ValueError(f"--{name} is for {purpose}, and DATA is of another kind. Leave it out.")
+
+
 def assign_settings(names: Mapping[Any, str], settings: Sequence[str]) -> list[Choice]:
     """Gives each `KEY=VALUE` or `KIND.KEY=VALUE` to the plugin that has such an option.
 

@@ -1,5 +1,7 @@
 """`tnframe predict` and `tnframe evaluate`."""
 
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +9,16 @@ import keras
 import numpy as np
 
 import tnframe
-from tnframe import data
+from tnframe import data, tabular
+from tnframe.cli import tables
 from tnframe.cli.output import say, write_csv
 from tnframe.cli.targets import Targets
 from tnframe.core.engine.arrays import Array
 from tnframe.core.limits import check_finite
-from tnframe.layers.inspection import class_threshold, suits_xla, was_trained_on_classes
-from tnframe.layers.persistence import digest
+from tnframe.data.reading import Reading
+from tnframe.estimators.goals import probabilities
+from tnframe.layers.inspection import class_threshold, notes_of, suits_xla, was_trained_on_classes
+from tnframe.layers.persistence import fingerprint
 from tnframe.progress import progress_bar
 
 _BATCH = 256
@@ -21,56 +26,83 @@ _BATCH = 256
 _OTHER_UNITS = 8
 
 
-def write_predictions(path: Path, source: str) -> None:
-    examples = data.read(source).to_predict
+def write_predictions(
+    path: Path, source: str, reading: Reading, keep: Sequence[str], with_probabilities: bool
+) -> None:
     model = tnframe.load_model(path)
-    rows = targets_of(model).decode(outputs_for(model, examples)).astype(str).tolist()
-    header = ["prediction", *(f"prediction_{n + 1}" for n in range(1, len(rows[0])))]
-    if examples.are_files:
-        header.append("file")
-        rows = [[*row, str(file)] for row, file in zip(rows, examples.x, strict=True)]
-    write_csv([header, *rows])
+    targets, carried = targets_of(model), {}
+    if with_probabilities and not (targets.classes and targets.baseline):
+        raise ValueError(
+            "--probabilities is for a classifier of a table. Those of images are trained with "
+            "smoothed labels, which distort probabilities."
+        )
+    if data.is_table(source) and (schema := tabular.schema_of(model)):
+        x, carried = tables.rows_to_predict(schema, source, reading, keep)
+    else:
+        if keep:
+            raise ValueError("--keep names columns of a table, and DATA is none. Leave it out.")
+        examples = data.read(source).to_predict
+        x = checked_features(model, examples)
+        carried = {"file": examples.x} if examples.are_files else {}
+    outputs = outputs_for(model, x)
+    columns = list(targets.decode(outputs).astype(str).T)
+    header = ["prediction", *(f"prediction_{n + 1}" for n in range(1, len(columns)))]
+    if with_probabilities:
+        header += [f"probability_{name}" for name in targets.classes or ()]
+        columns += probabilities(outputs).T.tolist()
+    columns += [list(map(str, column)) for column in carried.values()]
+    write_csv(itertools.chain([[*header, *carried]], zip(*columns, strict=True)))
 
 
-def evaluate(path: Path, source: str) -> dict[str, Any]:
+def evaluate(path: Path, source: str, reading: Reading) -> dict[str, Any]:
+    model = tnframe.load_model(path)
+    return score(model, *unseen_rows(model, source, reading))
+
+
+def unseen_rows(model: keras.Model, source: str, reading: Reading) -> tuple[Any, Array | None]:
+    """Checked features, as an array or for a table as a frame, and labels or targets."""
+    notes = notes_of(model)
+    if data.is_table(source) and (schema := tabular.schema_of(model)):
+        return tables.unseen_rows(schema, notes, source, reading)
     dataset = data.read(source)
-    model = tnframe.load_model(path)
-    return score(model, unseen_rows(model, dataset))
-
-
-def unseen_rows(model: keras.Model, dataset: data.Dataset) -> data.Examples:
-    examples, notes = dataset.to_predict, notes_of(model)
+    examples = dataset.to_predict
     if dataset.test is None and examples.y is not None and len(examples) == notes.get("rows"):
         training, held_out = dataset.split(notes["seed"])
         if fingerprint(training.features(model.input_shape[1:])) == notes["training_rows"]:
-            say("The model was trained on this data, so only its test rows are scored.")
+            say(tables.RECOGNISED)
             examples = held_out
-    return examples
+    return checked_features(model, examples), examples.y
 
 
-def score(model: keras.Model, examples: data.Examples) -> dict[str, Any]:
-    if examples.y is None:
+def score(model: keras.Model, x: Any, y: Array | None) -> dict[str, Any]:
+    if y is None:
         raise ValueError(
-            "A score needs labels: `y_test` in an .npz file, or a folder of images for each class. "
-            "For data without them, use `tnframe predict`."
+            "A score needs labels: a table's target column, `y_test` in an .npz file, or a folder "
+            "of images for each class. For data without them, use `tnframe predict`."
         )
-    return targets_of(model).score(examples.y, outputs_for(model, examples))
+    return targets_of(model).score(y, outputs_for(model, x))
 
 
-def fingerprint(x: Array) -> str:
-    """Lets `evaluate` recognise the rows that a model was trained on."""
-    return digest([x[:: max(1, len(x) // 1000)]], "float32").hex()
+def for_analyses(model: keras.Model, x: Any, y: Array | None) -> tuple[Any, Array | None]:
+    """With `y` as `tnframe.analyze` takes it for this model."""
+    targets = targets_of(model)
+    if y is None or not (targets.classes and targets.baseline):
+        return x, None if y is None else targets.encode(y)
+    is_known = np.isin(y, targets.classes)
+    return x[is_known], y[is_known]
 
 
 def checked_features(model: keras.Model, examples: data.Examples) -> Array:
     x = examples.features(model.input_shape[1:])
-    check_finite("features", x)
+    if not tabular.schema_of(model):
+        check_finite("features", x)
     _check_units(x, notes_of(model).get("range"))
     return x
 
 
-def outputs_for(model: keras.Model, examples: data.Examples) -> Array:
-    x = checked_features(model, examples)
+def outputs_for(model: keras.Model, x: Any) -> Array:
+    if schema := tabular.schema_of(model):
+        return tabular.scores(model, schema.encode(x))
     # Compiled code gives NaN where the layers would raise from deep inside a graph.
     model.jit_compile = suits_xla(model)
     size, parts = min(len(x), _BATCH), []
@@ -105,16 +137,13 @@ def _check_units(x: Array, trained: list[float] | None) -> None:
         )
 
 
-def notes_of(model: keras.Model) -> dict[str, Any]:
-    layers = (layer for layer in model.layers if isinstance(layer, tnframe.layers.Notes))
-    return {key: value for layer in layers for key, value in layer.notes.items()}
-
-
 def targets_of(model: keras.Model) -> Targets:
     """Without notes, a model classifies if it was compiled with a measure of accuracy."""
     notes = notes_of(model)
     if "classes" in notes:
-        return Targets(notes["classes"], class_threshold(model))
+        return Targets(notes["classes"], class_threshold(model), notes.get("baseline"))
+    if "table" in notes:
+        raise ValueError("The command takes one target of classes. Use this model in Python.")
     units = model.output_shape[-1]
     classifies = was_trained_on_classes(model) if model.compiled else units > 1
     classes = [str(number) for number in range(max(2, units))]

@@ -5,18 +5,13 @@ from typing import Any
 
 import attrs
 import numpy as np
-from sklearn.metrics import r2_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 from tnframe.core.engine.arrays import Array
 from tnframe.core.limits import check_finite
+from tnframe.data.labels import encode_labels
+from tnframe.estimators.goals import probabilities
 from tnframe.layers.inspection import class_numbers
-
-
-def label_names(y: Array) -> Array:
-    """Labels as text, in which 3, 3.0 and "3" are one class."""
-    check_finite("labels", y)
-    is_whole = y.dtype.kind == "f" and np.array_equal(y, np.floor(y))
-    return (y.astype("int64") if is_whole else y).astype(str)
 
 
 @attrs.frozen
@@ -26,10 +21,12 @@ class Targets:
     Attributes:
         classes: The name of each class, or None if the outputs are the targets themselves.
         threshold: The value above which a single output means the second class.
+        baseline: For a table, the training rows' shares of the classes, or their mean targets.
     """
 
     classes: Sequence[str] | None
     threshold: float = 0.0
+    baseline: Sequence[float] | None = None
 
     def encode(self, y: Array) -> Array:
         """Class numbers, or a matrix of targets."""
@@ -42,15 +39,7 @@ class Targets:
             raise ValueError(
                 f"Classification needs one label a row, or one-hot rows. Received: {y[0].tolist()}."
             )
-        names, positions = np.unique(label_names(y), return_inverse=True)
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        if unknown := [name for name in names.tolist() if name not in numbers]:
-            raise ValueError(
-                f"The label {unknown[0]!r} is out of range: the model was trained on the classes "
-                f"{', '.join(self.classes[:20])}{', ...' if len(numbers) > 20 else ''}. "
-                "Remove the rows with other labels, or train on some of them."
-            )
-        return np.array([numbers[name] for name in names], "int32")[positions]
+        return encode_labels(y, self.classes)
 
     def decode(self, outputs: Array) -> Array:
         """A matrix with the name of each row's class, or with its targets."""
@@ -59,14 +48,38 @@ class Targets:
         return np.array(self.classes)[class_numbers(outputs, self.threshold)][:, None]
 
     def score(self, y: Array, outputs: Array) -> dict[str, Any]:
-        if self.classes is None and y.size != outputs.size:
+        if self.classes is None:
+            return {**self._regression_score(y, outputs), "test_rows": len(y)}
+        # In a table's own test rows, a class that training lacked counts as an error.
+        is_known = np.isin(y, self.classes) if self.baseline else np.ones(len(y), bool)
+        numbers, outputs = self.encode(y[is_known]), outputs[is_known]
+        hits = np.sum(numbers == class_numbers(outputs, self.threshold))
+        score = {"test_accuracy": float(hits / len(y)), "test_rows": len(y)}
+        if self.baseline is None or not len(numbers):
+            return score
+        chances, shares = probabilities(outputs), np.array(self.baseline)
+        present = [k for k in np.unique(numbers) if not np.all(numbers == k)]
+        areas = [roc_auc_score(numbers == k, chances[:, k]) for k in present]
+        return score | {
+            "baseline_accuracy": float(np.sum(numbers == shares.argmax()) / len(y)),
+            "test_log_loss": float(
+                -np.log(chances[range(len(numbers)), numbers].clip(1e-300)).mean()
+            ),
+            "baseline_log_loss": float(-np.log(shares[numbers].clip(1e-300)).mean()),
+            "test_auroc": float(np.mean(areas)) if areas else None,
+            "baseline_auroc": 0.5,
+        }
+
+    def _regression_score(self, y: Array, outputs: Array) -> dict[str, Any]:
+        if y.size != outputs.size:
             raise ValueError(
                 f"The model is a regression with {outputs.shape[1]} outputs, and the targets have "
                 f"the shape {y.shape}. Give one for each output, or compile it with an accuracy."
             )
-        if self.classes is None:
-            score = {"test_r2": float(r2_score(self.encode(y), outputs))}
-        else:
-            predicted = class_numbers(outputs, self.threshold)
-            score = {"test_accuracy": float(np.mean(self.encode(y) == predicted))}
-        return {**score, "test_rows": len(y)}
+        y, guesses, score = self.encode(y), {"test": outputs}, {}
+        if self.baseline:
+            guesses["baseline"] = np.broadcast_to(self.baseline, outputs.shape)
+        for name, guess in guesses.items():
+            score[f"{name}_r2"] = float(r2_score(y, guess))
+            score[f"{name}_rmse"] = float(np.sqrt(np.mean((y - guess) ** 2)))
+        return score

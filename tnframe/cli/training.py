@@ -6,28 +6,24 @@ from typing import Any
 
 import keras
 import numpy as np
-import typer
 
 import tnframe
 from tnframe import data
 from tnframe.cli import reports, scoring
 from tnframe.cli.design import design
-from tnframe.cli.interruption import StopOnSignal, spare_name
+from tnframe.cli.interruption import StopOnSignal
 from tnframe.cli.output import say
 from tnframe.cli.progress import ShowProgress
 from tnframe.cli.request import Request
-from tnframe.cli.targets import Targets, label_names
+from tnframe.cli.targets import Targets
 from tnframe.core.limits import check_finite
-from tnframe.layers.saving import check_destination
+from tnframe.data.labels import label_names
+from tnframe.layers.persistence import fingerprint
 from tnframe.progress import progress_bar
 
 
 def train(source: str, output: Path | None, page: Path | None, request: Request) -> dict[str, Any]:
     started = time.monotonic()
-    if output:
-        check_destination(output)
-    if page:
-        reports.check_page(page)
     dataset = data.read(source)
     examples, test = dataset.split(request.seed)
     x = examples.features()
@@ -75,24 +71,15 @@ def train(source: str, output: Path | None, page: Path | None, request: Request)
             ],
             "seed": request.seed,
             "rows": len(examples) + len(test),
-            "training_rows": scoring.fingerprint(x),
+            "training_rows": fingerprint(x),
             "history": history.history,
         }
         model = plan.whole_model(notes)
-        path = spare_name(output) if stop.received else output
-        if path:
-            tnframe.save_model(model, path)
-    say(
-        f"Saved the model as {path}"
-        if path
-        else "The model is not saved. To keep it, give -o FILE.keras"
-    )
-    if stop.received:
-        raise typer.Exit(128 + stop.received)
-
+        stop.save(model, output)
     # The test rows' values are first read here, when the model is final.
+    test_x = scoring.checked_features(model, test)
     result = {
-        **({} if test.y is None else scoring.score(model, test)),
+        **({} if test.y is None else scoring.score(model, test_x, test.y)),
         "validation_accuracy": history.history.get("val_accuracy", [None] * plan.epochs)[
             best.best_epoch
         ],
@@ -102,10 +89,12 @@ def train(source: str, output: Path | None, page: Path | None, request: Request)
         "epochs": plan.epochs,
         "best_epoch": best.best_epoch + 1,
         "seconds": round(time.monotonic() - started, 1),
-        "model": path and str(path),
+        "model": output and str(output),
     }
     if page:
-        reports.write(model, test, page, f"{request.architecture.name} on {Path(source).name}")
+        reports.write(
+            model, test_x, test.y, page, f"{request.architecture.name} on {Path(source).name}"
+        )
     return result
 
 

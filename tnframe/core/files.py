@@ -33,3 +33,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
+
+
+@contextlib.contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a folder."""
+    target = path.resolve()
+    check_writable(target.with_name(f"{target.name}.draft"))
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".tnframe-") as folder:
+        yield Path(folder, "draft")
+        if target.exists():
+            target.rename(Path(folder, "earlier"))
+        Path(folder, "draft").rename(target)

@@ -93,12 +93,6 @@ class Examples:
             )
         return self._take(np.sort(order[~aside])), self._take(np.sort(order[aside]))
 
-    def sample(self, count: int | None) -> Self:
-        """Up to `count` random rows, in their order."""
-        if count is None:
-            return self
-        return self._take(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
-
     def _take(self, rows: Array) -> Self:
         return type(self)(self.x[rows], None if self.y is None else self.y[rows])
 

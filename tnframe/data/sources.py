@@ -10,7 +10,15 @@ from tnframe.data.examples import Dataset, Examples
 from tnframe.data.folders import read_image_folder
 from tnframe.data.images import is_image
 
-_KINDS = "`digits`, an .npz or .npy file, an image, or a folder of IDX files or of images by class"
+_KINDS = (
+    "`digits`, a table (.csv, .tsv, .parquet, .xlsx), an .npz or .npy file, an image, or a folder of "
+    "IDX files or of images by class"
+)
+_TABLES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def is_table(source: str | os.PathLike[str]) -> bool:
+    return Path(source).suffix.lower() in _TABLES and Path(source).is_file()
 
 
 def read(source: str | os.PathLike[str]) -> Dataset:
@@ -27,6 +35,8 @@ def read(source: str | os.PathLike[str]) -> Dataset:
         return read_idx_folder(path) if idx_files(path) else read_image_folder(path)
     if path.suffix.lower() in (".npz", ".npy"):
         return read_npz(path)
+    if is_table(path):
+        raise ValueError(f"{source} is a table, and only a model that was trained on one takes it.")
     if is_image(path):
         return Dataset(Examples(np.array([path])))
     raise ValueError(f"The data must be {_KINDS}. Received: {source}")

@@ -1,10 +1,13 @@
 """Questions about the layers of a model."""
 
+from typing import Any
+
 import keras
 from keras import layers
 
 from tnframe.core.engine.arrays import Array
 from tnframe.layers.network_layer import NetworkLayer
+from tnframe.layers.preprocessing import Notes
 from tnframe.layers.tensor_network import TensorNetwork
 
 _FAST_UNDER_XLA = (
@@ -30,6 +33,11 @@ _FAST_UNDER_XLA = (
 def network_layers(model: keras.layers.Layer) -> list[NetworkLayer]:
     """Every `TensorNetwork` and `Patchwise` layer in a model, at any depth."""
     return [layer for layer in model._flatten_layers() if isinstance(layer, NetworkLayer)]
+
+
+def notes_of(model: keras.layers.Layer) -> dict[str, Any]:
+    found = (layer for layer in model._flatten_layers() if isinstance(layer, Notes))
+    return {key: value for layer in found for key, value in layer.notes.items()}
 
 
 def sole_network(model: keras.layers.Layer) -> TensorNetwork:

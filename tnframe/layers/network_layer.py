@@ -129,7 +129,7 @@ class NetworkLayer(SavedLayer):
         self._encoding = self._encoding_for(input_shape)
         self.sites, copies = self._arrangement(tuple(input_shape[1:-1]))
         self.input_spec = keras.InputSpec(shape=(None, *input_shape[1:]))
-        sites = Sites(self.sites, self._encoding.dims(self.sites), self.units or 1)
+        sites = self._sites()
         if self._saved_storage:
             wiring, network = None, self._saved_storage.network
         else:
@@ -158,6 +158,9 @@ class NetworkLayer(SavedLayer):
         self._moments = self._add(
             "moments", basis @ second_moments(typical) @ basis.swapaxes(1, 2), trainable=False
         )
+
+    def _sites(self) -> Sites:
+        return Sites(self.sites, self._encoding.dims(self.sites), self.units or 1)
 
     def _with_degrees(self, network: Network) -> Network:
         if self.degrees is None:
@@ -276,10 +279,10 @@ class NetworkLayer(SavedLayer):
         if visit := INTERCEPT.get():
             outputs = ops.cast(visit(self, np.asarray(vectors, "float64")), self.variable_dtype)
             return ops.reshape(outputs, (-1, self.units))
-        if training and self.architecture.needs_data:
+        if self.architecture.needs_data:
             warnings.warn(
-                f"The graph of the layer {self.name!r} has not been learned from data. Call "
-                "`tnframe.calibrate(model, x)` before training, or use `tnframe.fit`.",
+                f"The graph of the layer {self.name!r} has not been learned from data. On a new "
+                "model, first call `tnframe.fit`, `tnframe.calibrate` or `load_weights`.",
                 stacklevel=2,
             )
         kept = ops.ones((1, 1, 1), self.variable_dtype)
@@ -346,7 +349,7 @@ class NetworkLayer(SavedLayer):
         self.set_moments(second_moments(vectors))
 
     def _rewire(self, architecture: Architecture) -> None:
-        sites = Sites(self.sites, self._encoding.dims(self.sites), self.units or 1)
+        sites = self._sites()
         network = self._with_degrees(read_wiring(architecture.wire(sites)))
         check_fit(network, sites)
         self._check_room(network, self._storage.copies)

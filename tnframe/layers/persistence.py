@@ -70,3 +70,8 @@ def digest(arrays: Iterable[Array], dtype: str) -> bytes:
     for array in arrays:
         fingerprint.update(np.ascontiguousarray(array, dtype).data)
     return fingerprint.digest()
+
+
+def fingerprint(x: Array) -> str:
+    """Lets a model recognise the rows that it was trained on."""
+    return digest([x[:: max(1, len(x) // 1000)]], "float32").hex()

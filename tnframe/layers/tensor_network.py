@@ -1,5 +1,7 @@
 """The layer that contracts one network with all feature vectors."""
 
+import contextlib
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -18,6 +20,9 @@ from tnframe.core.network.masking import spell_out_degrees
 from tnframe.core.network.planner import plan_contraction
 from tnframe.core.network.rewrites import open_features, with_shapes
 from tnframe.core.registry.contracts import Architecture
+from tnframe.core.registry.discovery import PluginError
+from tnframe.core.registry.registries import architectures
+from tnframe.core.registry.wiring import check_fit
 from tnframe.core.trees.metric import check_metric
 from tnframe.core.trees.tensor import TreeTensor
 from tnframe.layers.backend import KERAS, read
@@ -151,13 +156,22 @@ class TensorNetwork(NetworkLayer):
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)
         store["storage"] = np.frombuffer(self._storage.to_config().encode(), "uint8")
+        # Weights alone can be saved with an architecture that has no name.
+        with contextlib.suppress(PluginError):
+            record = json.dumps(architectures.describe(self.architecture))
+            store["architecture"] = np.frombuffer(record.encode(), "uint8")
 
     def load_own_variables(self, store: Any) -> None:
-        """A file of weights alone may be from before the bonds changed."""
+        """A file of weights alone may be from before the bonds changed, or hold a learned graph."""
         saved = Storage.from_config(np.asarray(store["storage"]).tobytes().decode())
         sizes = {**saved.network.sizes, **self.bond_dims}
         with self.undoing_failure():
-            if attrs.evolve(saved.network, sizes=sizes) == self.network:
+            learns = self.architecture.needs_data and "architecture" in store.keys()  # noqa: SIM118
+            if learns:
+                check_fit(saved.network, self._sites())
+                record = json.loads(np.asarray(store["architecture"]).tobytes())
+                self.architecture = architectures.restore(record)
+            if learns or attrs.evolve(saved.network, sizes=sizes) == self.network:
                 self._check_room(saved.network)
                 self._adopt(saved)
             super().load_own_variables(store)

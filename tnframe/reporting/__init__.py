@@ -12,6 +12,7 @@ import keras
 import numpy as np
 import pandas as pd
 
+from tnframe import tabular
 from tnframe.core.engine.arrays import Array
 from tnframe.core.engine.costs import cost
 from tnframe.core.files import check_writable, replacing
@@ -22,6 +23,7 @@ from tnframe.layers.inspection import (
     class_numbers,
     class_threshold,
     network_layers,
+    notes_of,
     was_trained_on_classes,
 )
 from tnframe.progress import track
@@ -39,7 +41,7 @@ class Section(NamedTuple):
 
 def report(
     model: keras.Model,
-    x: Array,
+    x: Any,
     y: Array | None,
     path: str | os.PathLike[str],
     *,
@@ -50,13 +52,20 @@ def report(
     """Writes the network, the training curves, the errors and each analysis that applies.
 
     Args:
-        y: Class numbers, targets, or None.
+        y: Class numbers, targets, or None. For an estimator, its labels.
         class_names: Makes it a classifier's report. So do class numbers or a cross-entropy.
         history: By default that of the model's last `fit`.
     """
     check_writable(path)
-    columns, x = getattr(x, "columns", None), as_numbers("x", x)
-    outputs = model.predict(x, 256, verbose=0).reshape(len(x), -1)
+    model = tabular.keras_model(model)
+    notes = notes_of(model)
+    if schema := tabular.schema_of(model):
+        x, y = schema.typed(x), tabular.class_numbers_of(model, y)
+        outputs = tabular.scores(model, schema.encode(x))
+        y = y if "classes" in notes else None
+    else:
+        outputs = model.predict(as_numbers("x", x), 256, verbose=0).reshape(len(x), -1)
+    class_names = notes.get("classes") if class_names is None else class_names
     if y is not None:
         y = np.asarray(y)
         if len(y) != len(x) or y.size not in (len(x), outputs.size):
@@ -80,7 +89,7 @@ def report(
         )
         for layer in network_layers(model)
     ]
-    history = history or getattr(model, "history", None)
+    history = history or getattr(model, "history", None) or notes.get("history")
     history = getattr(history, "history", history)
     if history:
         sections.append(Section("Training", "", _embed(plots.curves(history))))
@@ -93,7 +102,7 @@ def report(
         sections.append(Section("Errors", text, _embed(figure)))
     # Files are often sorted by label, and analyses take the first rows.
     rows = np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS]
-    sample = x[rows] if columns is None else pd.DataFrame(x[rows], columns=columns)
+    sample = x.iloc[rows] if isinstance(x, pd.DataFrame) else np.asarray(x)[rows]
     known = {"model": model, "x": sample, "y": None if y is None else y[rows]}
     skipped: list[Section] = []
     sections += _analyses({**known, "output_names": names and names[-outputs.shape[1] :]}, skipped)

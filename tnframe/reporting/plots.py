@@ -13,17 +13,19 @@ _MOST_COUNTS, _MOST_NAMES, _MOST_TARGETS, _MOST_POINTS = 20, 50, 3, 5000
 
 
 def curves(history: Mapping[str, Sequence[float]]) -> Picture:
-    names = sorted(name for name in history if not name.startswith("val_"))[:4]
+    names = sorted(name for name in history if not name.startswith("val_") and name != "step")[:4]
+    steps = history.get("step")
     figure = Picture((min(10, 5 * len(names)), 3.2), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         for key, label in ((name, "Training"), (f"val_{name}", "Validation")):
             if len(values := history.get(key, ())) == len(history[name]):
-                axes.plot(range(1, len(values) + 1), values, marker=".", ms=3, label=label)
-        axes.set_xlabel("Epoch")
+                axes.plot(steps or range(1, len(values) + 1), values, marker=".", ms=3, label=label)
+        axes.set_xlabel("Step" if steps else "Epoch")
         axes.set_ylabel(name, parse_math=False)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)
-        axes.legend(frameon=False)
+        if f"val_{name}" in history:
+            axes.legend(frameon=False)
     return figure
 
 

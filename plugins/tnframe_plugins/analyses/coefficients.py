@@ -105,8 +105,10 @@ class Coefficients(tnframe.Analysis):
         )
 
     def for_report(self, **known: Any) -> Terms:
-        """About a typical row, so that a feature which never varies is not among the strongest."""
+        """About a typical row, as a table's model is anyway, so that constant features are weak."""
         x, names = known["x"], known["output_names"]
+        if tnframe.schema_of(known["model"]):
+            return self.run(known["model"], x, output_names=names)
         typical = np.quantile(x, 0.5, axis=0, method="lower")
         result = self.run(known["model"], x, baseline=typical, output_names=names)
         return attrs.evolve(

@@ -1,5 +1,6 @@
 """Runs NumPy work on blocks of rows side by side."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,13 +14,19 @@ def _blas() -> Any:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
-def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """As `map`, on the threads that BLAS would take, since most of the work is not in BLAS."""
+@contextlib.contextmanager
+def thread_pool(most: int) -> Iterator[Callable[..., Any]]:
+    """A `map` on up to `most` of the threads that BLAS would take. Most work is not in BLAS."""
     threads = min(
-        len(items), max((library.num_threads for library in _blas().lib_controllers), default=1)
+        most, max((library.num_threads for library in _blas().lib_controllers), default=1)
     )
     if threads < 2:
-        yield from map(function, items)
+        yield map
         return
     with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, items)
+        yield pool.map
+
+
+def thread_map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    with thread_pool(len(items)) as pool_map:
+        yield from pool_map(function, items)

@@ -91,7 +91,7 @@ class Entanglement(tnframe.Analysis):
         """Takes the model's one `TensorNetwork`.
 
         Args:
-            cuts: Groups of features by row-major number, each to be cut from the others. By
+            cuts: Groups of features by name or number, each to be cut from the others. By
                 default a tree's bonds, or else after each feature in the order of the cores.
         """
         return self._spectra(model, cuts, _MOST_WORK)
@@ -105,7 +105,7 @@ class Entanglement(tnframe.Analysis):
             found = _across_bonds(layer, self.metric)
             where = "each bond"
         else:
-            found = _across_cuts(layer, self.metric, cuts, work)
+            found = _across_cuts(layer, tnframe.feature_names(model), self.metric, cuts, work)
             where = "cuts between features"
         rounding = 16 * float(np.finfo(layer.variable_dtype).eps)
         return Spectra(
@@ -128,7 +128,7 @@ def _across_bonds(layer: Any, metric: str) -> dict[str, tuple[Array, int]]:
 
 
 def _across_cuts(
-    layer: Any, metric: str, cuts: Iterable[Iterable[int]] | None, work: float
+    layer: Any, names: list[str], metric: str, cuts: Iterable[Iterable[int]] | None, work: float
 ) -> dict[str, tuple[Array, int]]:
     (network, cores), own = layer.to_network(), layer.network
     sizes = [network.sizes[index] for index in network.features]
@@ -143,13 +143,16 @@ def _across_cuts(
     if cuts is None:
         places = range(1, len(order))
         spectra = cut_spectra(network, cores, frames, order, places, work) if places else []
-        return {f"after feature {order[k]}": pair for k, pair in enumerate(spectra)}
+        return {f"after {names[order[k]]}": pair for k, pair in enumerate(spectra)}
     found: dict[str, tuple[Array, int]] = {}
+    numbers = {name: site for site, name in enumerate(names)}
     for group in cuts:
-        mask = tnframe.term_mask(group, len(order))
+        mask = tnframe.term_mask(
+            [numbers.get(f, f) for f in np.ravel(np.array(group, object))], len(order)
+        )
         if not 0 < mask.bit_count() < len(order):
             raise ValueError(f"A cut needs features on both of its sides. Received: {group!r}.")
         parted = sorted(order, key=lambda site: not mask >> site & 1)
-        name = f"{len(found)}: features {', '.join(map(str, parted[: mask.bit_count()]))}"
+        name = f"{len(found)}: {' & '.join(names[site] for site in parted[: mask.bit_count()])}"
         (found[name],) = cut_spectra(network, cores, frames, parted, [mask.bit_count()], work)
     return found

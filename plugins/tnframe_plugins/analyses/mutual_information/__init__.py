@@ -59,10 +59,10 @@ class MutualInformation(tnframe.Analysis):
             x: A table, or images `(samples, rows, columns[, channels])`.
             sizes: The sides of centred patches. By default all that leave a frame around an image.
             groups: Two lists of features, by a frame's names or row-major numbers.
-            shape: The grid of a covariance's features. By default a square, or else a line.
+            shape: That of one sample, for a covariance. By default a square, or else a line.
         """
         if (x is None) == (covariance is None):
-            raise ValueError("Give rows as `x`, or a `covariance`, and not both.")
+            raise ValueError("Give rows of data (`x`), or else a `covariance`.")
         if (sizes is not None) + (groups is not None) + self.pairs > 1:
             raise ValueError("Give at most one of `sizes`, `groups` and `pairs=True`.")
         if self.ridge is not None and x is not None and self.estimator != "gaussian":
@@ -73,10 +73,13 @@ class MutualInformation(tnframe.Analysis):
             raise ValueError(f"`x` needs rows of a table, or images. Its shape is {np.shape(x)}.")
         if self.pairs or (np.ndim(x) == 2 and sizes is None and groups is None):
             return self._pairs(x)
+        names = list(getattr(x, "columns", ()))
+        if names and groups is not None:
+            x = _coded(x, np.concatenate(_two_groups(groups, names, len(names))))
         data = tnframe.as_numbers(*(("covariance", covariance) if x is None else ("x", x)))
-        grid = _grid_of_covariance(data, shape) if x is None else data.shape[1:3]
+        grid = (_shape_of_covariance(data, shape) if x is None else data.shape[1:])[:2]
         if groups is not None:
-            pair = _two_groups(groups, list(getattr(x, "columns", ())), math.prod(grid))
+            pair = _two_groups(groups, names, math.prod(grid))
             return self._between([pair], data, math.prod(grid), x is None)
         sides = _sides(sizes, grid)
         masks = [_patch(side, grid) for side in sides]
@@ -90,11 +93,13 @@ class MutualInformation(tnframe.Analysis):
         if (count := math.prod(np.shape(x)[1:])) > _REPORT_FEATURES:
             raise ValueError(f"A report takes up to {_REPORT_FEATURES:,} features, not {count:,}.")
         is_curve = np.ndim(x) > 2 and min(x.shape[1:3]) >= 6 and len(x) > 2 * count
-        return attrs.evolve(self, estimator="gaussian", pairs=not is_curve).run(x)
+        return attrs.evolve(self, estimator="gaussian").run(x) if is_curve else self._pairs(x)
 
     def _pairs(self, x: Any) -> Pairs:
         if x is None:
             raise ValueError("Pairs are counted from rows. Give `x`.")
+        if self.estimator != "density":
+            raise ValueError("Pairs are counted, with no estimator. Drop it, or give `groups`.")
         if hasattr(x, "columns"):
             return Pairs(pairwise_information(x, self.bins).clip(0), list(map(str, x.columns)))
         names = [",".join(map(str, place)) for place in np.ndindex(np.shape(x)[1:])]
@@ -108,7 +113,11 @@ class MutualInformation(tnframe.Analysis):
         site_of = np.arange(data.shape[1]) // (data.shape[1] // sites)
         varies = data.diagonal() != 0 if is_exact else data.max(axis=0) > data.min(axis=0)
         used = varies & np.isin(site_of, np.concatenate(pairs[0]))
-        masks = [np.isin(site_of[used], inner) for inner, _ in pairs]
+        sides = np.array([np.isin(site_of, inner) for inner, _ in pairs])
+        if not is_exact:
+            # A copy on the same side, as in grey images with three channels, adds only noise.
+            used &= _are_first(data, sides)
+        masks = list(sides[:, used])
         estimator, method = None, "One of the groups is constant."
         if any(0 < mask.sum() < len(mask) for mask in masks):
             own = data if used.all() else data[:, used]
@@ -145,7 +154,30 @@ class MutualInformation(tnframe.Analysis):
         return Gaussian(covariance_of(x) + ridge * np.eye(x.shape[1]), len(x)), text
 
 
-def _grid_of_covariance(covariance: Array, shape: Sequence[int] | None) -> tuple[int, ...]:
+def _coded(frame: Any, used: Array) -> Array:
+    """Text as codes, and zeros for the columns that are not used."""
+    data = np.zeros(frame.shape)
+    for place in used:
+        column = frame.iloc[:, place].infer_objects()
+        is_number = column.dtype.kind in "biuf"
+        data[:, place] = column.astype(float) if is_number else column.factorize(sort=True)[0]
+    return data
+
+
+def _are_first(data: Array, sides: Array) -> Array:
+    """Which columns repeat no earlier one that is on their side of every cut."""
+    marks = sum(
+        np.sin(1.0 + np.arange(len(part)) + k) @ part
+        for k, part in enumerate(np.array_split(data, 32))
+    )
+    _, firsts, groups = np.unique(np.vstack([marks.astype("float32"), sides]), True, True, axis=1)
+    earlier = firsts[groups.ravel()]
+    return np.array(
+        [k == e or not np.array_equal(data[:, k], data[:, e]) for k, e in enumerate(earlier)]
+    )
+
+
+def _shape_of_covariance(covariance: Array, shape: Sequence[int] | None) -> tuple[int, ...]:
     count = len(np.atleast_1d(covariance))
     if covariance.shape != (count, count) or not np.allclose(
         covariance, covariance.T, atol=1e-6 * np.abs(covariance).max()

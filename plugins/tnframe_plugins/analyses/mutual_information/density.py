@@ -18,7 +18,7 @@ from tnframe_plugins.analyses.mutual_information.gaussian import Estimate, Gauss
 from tnframe_plugins.analyses.mutual_information.pairwise import pairwise_information, usual_bins
 
 _MOST_ROWS, _SCREENED_ROWS, _PARENTS = 40_000, 20_000, 8
-_RIDGE = 1e-9
+_RIDGE, _ROWS_A_CELL = 1e-9, 10
 # How often chance alone makes any pair count as dependent.
 _FALSE_ALARMS = 0.01
 
@@ -45,21 +45,66 @@ def _dependence(x: Array) -> Array:
     return np.where(2 * len(x) * found > bar, found, 0)
 
 
+def _counted(*groups: Array) -> Estimate | None:
+    """From a table of counts, if the groups take so few values that its cells are well filled."""
+    rows, codes = len(groups[0]), []
+    for group in groups:
+        states = np.zeros(rows, int)
+        for column in group.T:
+            _, own = np.unique(column, return_inverse=True)
+            _, states = np.unique(states * rows + own, return_inverse=True)
+            if states.max() > rows / _ROWS_A_CELL:
+                return None
+        codes.append(states)
+    first, second = (np.bincount(states)[states] for states in codes)
+    _, cells, counts = np.unique(
+        codes[0] * rows + codes[1], return_inverse=True, return_counts=True
+    )
+    if len(counts) > rows / _ROWS_A_CELL:
+        return None
+    logs = np.log(rows * counts[cells] / first / second)
+    # Miller and Madow's correction.
+    freedom = len(counts) - codes[0].max() - codes[1].max() - 1
+    return Estimate(logs.mean() - freedom / (2 * rows), logs.var() / rows)
+
+
 class Density:
     def __init__(self, x: Array, seed: int) -> None:
         rng = np.random.default_rng(seed)
         scores, self._seed = normal_scores(x, rng), seed
         self._gaussian = Gaussian(covariance_of(scores) + _RIDGE * np.eye(x.shape[1]), len(x))
-        self._scores = scores[rng.permutation(len(x))[:_MOST_ROWS]]
+        rows = rng.permutation(len(x))[:_MOST_ROWS]
+        self._scores, self._x = scores[rows], x[rows]
         # Whitened Gaussian features are independent.
         values, vectors = np.linalg.eigh(self._gaussian.correlation)
         whitener = (vectors / np.sqrt(values.clip(_RIDGE))) @ vectors.T
         self._is_curved = _dependence(self._scores[:_SCREENED_ROWS] @ whitener).any(axis=1)
 
     def __call__(self, inside: Array) -> Estimate:
+        if not self._is_curved[inside].any():
+            return self._gaussian(inside)
+        if counted := _counted(self._x[:, inside], self._x[:, ~inside]):
+            return counted
+        # No pair across the cut can share more than the groups do.
+        pairs = self._pairs[np.ix_(inside, ~inside)]
+        first, second = np.unravel_index(pairs.argmax(), pairs.shape)
+        columns = self._x[:, inside][:, first], self._x[:, ~inside][:, second]
+        floor = pairwise_information(np.stack(columns, 1)[len(self._x) // 2 :])[0, 1]
+        modelled = self._modelled(inside)
+        error = 2 * (max(0, floor) / len(self._x)) ** 0.5
+        return (
+            max(modelled, Estimate(floor, error**2))
+            if floor > 4 * error + 200 / len(self._x)
+            else modelled
+        )
+
+    @cached_property
+    def _pairs(self) -> Array:
+        """From the rows that the floor is not measured on."""
+        return pairwise_information(self._x[: len(self._x) // 2][:_SCREENED_ROWS])
+
+    def _modelled(self, inside: Array) -> Estimate:
         closed, targets = self._gaussian(inside), np.flatnonzero(inside)
-        if not self._is_curved[targets].any():
-            return closed
         everything = np.concatenate([np.flatnonzero(~inside), targets])
         (given, parents), (alone, fewer) = (
             self._gains(order, targets[self._is_curved[targets]]) for order in (everything, targets)

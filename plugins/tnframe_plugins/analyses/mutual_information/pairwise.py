@@ -25,14 +25,22 @@ def pairwise_information(table: Any, bins: int | None = None) -> Array:
     Numbers go into `bins` of equal counts. An empty cell is a value of its own. The mean of the
     error that few rows cause is removed, so values near 0 can be negative.
     """
-    frame = pd.DataFrame(table)
+    frame = pd.DataFrame(table).infer_objects()
     rows, count = frame.shape
+    # A few different numbers may be codes, and keep a bin each if the rows allow.
+    levels = min(_MOST_LEVELS, _USUAL_WIDTH // count, rows // 5)
+    distinct = bins or min(levels, math.isqrt(rows // 2))
     bins = bins or usual_bins(rows, count)
-    levels = max(bins, min(_MOST_LEVELS, _USUAL_WIDTH // count))
     tnframe.check_memory(
         8 * (count * bins) ** 2, f"Counting pairs of {count:,} features", "Use fewer"
     )
-    codes = np.stack([_codes(column, bins, levels) for _, column in frame.items()], axis=1)
+    codes = np.stack(
+        [
+            _codes(column, bins, max(bins, distinct), max(bins, levels))
+            for _, column in frame.items()
+        ],
+        axis=1,
+    )
     widths = codes.max(axis=0) + 1
     starts = np.cumsum(widths) - widths
     counts = np.zeros((widths.sum(),) * 2, "float32" if rows < 2**24 else "float64")
@@ -52,11 +60,11 @@ def pairwise_information(table: Any, bins: int | None = None) -> Array:
     return (found + found.T) / 2
 
 
-def _codes(column: pd.Series, bins: int, levels: int) -> Array:
+def _codes(column: pd.Series, bins: int, distinct: int, levels: int) -> Array:
     is_ordered = column.dtype.kind in "iufmM"
     codes, _ = pd.factorize(column.to_numpy(), sort=is_ordered)
     counts = np.bincount(codes[codes >= 0])
-    if len(counts) <= levels:
+    if len(counts) <= (distinct if is_ordered else levels):
         groups = np.arange(len(counts))
     elif is_ordered:
         groups = (2 * np.cumsum(counts) - counts) * bins // (2 * counts.sum())

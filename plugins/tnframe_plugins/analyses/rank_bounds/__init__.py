@@ -28,7 +28,9 @@ class _Cuts:
     def of(cls, features: int | None, network: tnframe.Network | None) -> "_Cuts":
         if (features is None) == (network is None):
             raise ValueError("Give `features` for a chain, or a tree as `network`, and not both.")
-        if network:
+        if network is not None:
+            if not isinstance(network, tnframe.Network):
+                raise ValueError(f"`network` is made by `tnframe.wire`. Received: {network!r}.")
             sides = list(map(len, tnframe.branches(network).values()))
             return cls(len(network.features), sides, network)
         assert features is not None
@@ -104,19 +106,39 @@ class RankBounds(tnframe.Analysis):
         self,
         interactions: Iterable[Iterable[int]] | None = None,
         network: tnframe.Network | None = None,
+        model: Any = None,
     ) -> Profile:
         """Bounds each cut of the chain, or each bond of the tree `network`.
 
         Args:
             interactions: Further terms, or without `max_degree` all, as tuples of features.
+            model: Stands in for what is not given: its tree or else a chain of its features, and
+                its largest bond.
         """
-        cuts = _Cuts.of(self.features, network)
         is_listed = interactions is not None or self.max_distance or self.min_distance
+        if model is not None and self.features is None and network is None:
+            layer = tnframe.sole_network(model)
+            asks = is_listed or self.max_degree is not None or self.bond_dim
+            method = attrs.evolve(
+                self,
+                features=None if layer.network.is_tree else len(layer.network.features),
+                bond_dim=self.bond_dim if asks else max(layer.bond_dims.values(), default=1),
+            )
+            return method.run(interactions, None if method.features else layer.network)
+        cuts = _Cuts.of(self.features, network)
+        nearest, farthest = self.min_distance or 1, self.max_distance or math.inf
+        if (self.max_distance or self.min_distance) and (
+            self.max_degree is None or nearest > farthest
+        ):
+            raise ValueError(
+                "Distances pick from the terms of `max_degree`. Give it, and a true range."
+            )
         if self.bond_dim and (is_listed or self.max_degree is not None):
             raise ValueError("`bond_dim` asks for the degree. Leave out the degree and the terms.")
         if interactions is None and self.bond_dim is None and self.max_degree is None:
             raise ValueError("Give `max_degree`, `interactions` or `bond_dim`.")
-        return self._of_terms(cuts, interactions or ()) if is_listed else self._of_degree(cuts)
+        listed = () if interactions is None else interactions
+        return self._of_terms(cuts, listed) if is_listed else self._of_degree(cuts)
 
     def for_report(self, **known: Any) -> None:
         return None

@@ -1,0 +1,261 @@
+"""`tnframe train` on a table."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from sklearn.metrics import balanced_accuracy_score, r2_score
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+import tnframe
+from tnframe.cli import reports, scoring, tables
+from tnframe.cli.interruption import StopOnSignal
+from tnframe.cli.output import say
+from tnframe.cli.request import TableRequest, parse_setting
+from tnframe.core.engine.arrays import Array
+from tnframe.data import cells, is_table
+from tnframe.data.cells import Spelling
+from tnframe.data.columns import KINDS, Column, looks_like_identifier
+from tnframe.data.examples import TEST_SHARE
+from tnframe.data.schema import Schema, column_of, find_columns, name_key
+from tnframe.data.tables import Table
+from tnframe.estimators.fitting import Recipe, fit_table, whole_model
+from tnframe.estimators.goals import Goal
+from tnframe.layers.persistence import fingerprint
+
+_USUAL_TARGETS = ("target", "label", "class", "y")
+_GIVEAWAY_SCORE, _GIVEAWAY_ROWS = 0.995, 6000
+
+
+def train(
+    source: str, output: Path | None, page: Path | None, request: TableRequest
+) -> dict[str, Any]:
+    started, recipe = time.monotonic(), _recipe(request)
+    table = tables.open_table(
+        source, request.targets or _USUAL_TARGETS, request.reading, Spelling()
+    )
+    names = _target_names(table.frame, request.targets)
+    classifies = _classifies(table, names, request.task)
+    table, y = tables.read_targets(table, names, classifies)
+    split, rows = _split(request), len(y)
+    if split:
+        is_test = split(table, y)
+        test, test_y = Table(table.frame[is_test], table.spelling), y[is_test]
+        table, y = Table(table.frame[~is_test], table.spelling), y[~is_test]
+    else:
+        test = tables.open_table(
+            str(request.test), list(table.frame), request.reading, table.spelling
+        )
+        test, test_y = tables.read_targets(test, names, classifies)
+    classes, goal = _goal(table.frame, names, y)
+    schema, codes, aside = _read_columns(table, names, request)
+    giveaways = _giveaways(schema, codes, goal)
+    # Only the names of the test rows' columns are checked before training.
+    find_columns(test.frame, schema.names)
+
+    say(f"Training on {len(y):,} rows, with {len(test_y):,} for testing.")
+    groups = request.group and cells.keys(column_of(table.frame, request.group))
+    rng = np.random.default_rng(request.seed)
+    with StopOnSignal() as stop:
+        layers, history = fit_table(
+            schema, codes, goal, recipe, rng, groups, lambda: stop.received > 0
+        )
+        notes = {
+            "classes": classes,
+            "outputs": None if classes else names,
+            "targets": names,
+            "split": split and attrs.asdict(split),
+            "rows": rows,
+            "training_rows": fingerprint(codes),
+            "history": history,
+        }
+        # Text that training would have taken as empty is no reason to lose the test score.
+        schema = schema.tolerating(test.frame) if split else schema
+        model = whole_model(layers, schema, goal, notes)
+        stop.save(model, output)
+    x, test_y = schema.typed(*test), tables.as_classes(test_y, classes) if classes else test_y
+    tables.count_oddities(schema, schema.encode(x))
+    result = {
+        **scoring.score(model, x, test_y),
+        "task": "classification" if classes else "regression",
+        "training_rows": len(y),
+        "columns": {column.name: column.kind for column in schema.columns},
+        "set_aside": aside,
+        "giveaways": giveaways,
+        "architecture": request.recipe["architecture"],
+        "parameters": tnframe.sole_network(model).network.parameter_count,
+        "seconds": round(time.monotonic() - started, 1),
+        "model": output and str(output),
+    }
+    if page:
+        reports.write(model, x, test_y, page, f"{', '.join(names)} in {Path(source).name}")
+    return result
+
+
+def _recipe(request: TableRequest) -> Recipe:
+    settings, name = dict(map(parse_setting, request.settings)), request.recipe["architecture"]
+    own, graph = attrs.fields_dict(Recipe), tnframe.architectures.options(name)
+    graph = [] if name == "cp" else [option for option in graph if option not in own]
+    for key in settings.keys() - {*own, *graph}:
+        raise ValueError(
+            f"There is no setting {key!r} here. Choose from: {', '.join([*own, *graph])}."
+        )
+    if options := {key: settings.pop(key) for key in graph if key in settings}:
+        settings["architecture"] = tnframe.architectures.create(name, **options)
+    return Recipe(**{**request.recipe, **settings})
+
+
+def _target_names(frame: pd.DataFrame, asked: Sequence[str]) -> list[str]:
+    usual = [name for name in frame.columns if name_key(name) in _USUAL_TARGETS[:2]]
+    if not asked and len(usual) != 1:
+        raise ValueError(
+            f"Name the column to predict with --target. The columns are: {', '.join(map(str, frame))}."
+        )
+    return [str(frame.columns[place]) for place in find_columns(frame, asked or usual)]
+
+
+def _classifies(table: Table, names: Sequence[str], task: str | None) -> bool:
+    """Text is classes, and so are a few whole numbers that recur."""
+    if len(names) > 1:
+        if task == "classification":
+            raise ValueError("The command takes several targets for a regression alone.")
+        return False
+    own = column_of(table.frame, names[0])
+    column = Column.infer(own, table.spelling)
+    if task is None and column.kind == "date":
+        raise ValueError(
+            f"The target {names[0]!r} holds dates. Give a number, such as days from now."
+        )
+    if task or column.kind != "number":
+        return task != "regression"
+    values = column.encode(own, table.spelling)
+    distinct = np.unique(values[~np.isnan(values)])
+    if not np.array_equal(distinct, np.floor(distinct)):
+        return False
+    are_codes = len(distinct) <= min(12, len(values) / 10) and np.ptp(
+        [*distinct, *distinct[:1]] or [0]
+    ) < 2 * len(distinct)
+    return len(distinct) <= 3 or are_codes
+
+
+def _split(request: TableRequest) -> tables.Split | None:
+    """None if the test rows have a file of their own."""
+    try:
+        share = float(request.test or TEST_SHARE)
+    except ValueError:
+        if not is_table(str(request.test)) or request.time:
+            raise ValueError(
+                "--test takes a share, or without --time the file of a table. "
+                f"Received: {request.test}"
+            ) from None
+        return None
+    if not 0 < share < 1:
+        raise ValueError(f"The share of --test must lie between 0 and 1. Received: {request.test}")
+    return tables.Split(share, request.group, request.time, request.seed)
+
+
+def _goal(frame: pd.DataFrame, names: Sequence[str], y: Array) -> tuple[list[str] | None, Goal]:
+    if y.ndim > 1:
+        say(f"Target {', '.join(names)}: a regression. --task changes that.")
+        return None, Goal.of(y, np.ones(len(y)))
+    keys, numbers = np.unique(y, return_inverse=True)
+    if len(keys) < 2 or len(keys) > max(20, len(y) / 2):
+        raise ValueError(
+            f"Classification needs two classes or more, and several rows of most. The target "
+            f"{names[0]!r} has {'only one class' if len(keys) < 2 else f'{len(keys):,} classes'} in "
+            f"{len(y):,} training rows, such as {str(keys[0])!r}."
+        )
+    # Each class takes its most frequent spelling.
+    spelled = column_of(frame, names[0]).astype(object).map(cells.as_text).str.strip()
+    classes = spelled.groupby(numbers).agg(lambda own: own.mode()[0]).tolist()
+    say(f"Target {names[0]}: the classes {', '.join(classes[:20])}. --task changes that.")
+    return classes, Goal.of(numbers[:, None], np.ones(len(y)), [len(keys)])
+
+
+def _read_columns(
+    table: Table, targets: Sequence[str], request: TableRequest
+) -> tuple[Schema, Array, dict[str, str]]:
+    """Prints how each column is read. Also gives those set aside, with the reasons."""
+    frame, kinds = table.frame, {}
+    for name, _, kind in (setting.rpartition("=") for setting in request.columns):
+        if not name or kind not in (*KINDS, "ignore"):
+            raise ValueError(
+                f"--column takes NAME=KIND, with one of {', '.join(KINDS)} and ignore."
+            )
+        kinds[column_of(frame, name).name] = kind
+    aside = {name: "as asked" for name, kind in kinds.items() if kind == "ignore"}
+    if request.group and (group := column_of(frame, request.group).name) not in kinds:
+        aside[group] = "it names the groups"
+    frame = frame.drop(columns=[name for name in frame if name in aside or str(name) in targets])
+    schema = Schema.infer(frame, {k: v for k, v in kinds.items() if k in frame}, table.spelling)
+    codes = schema.encode(frame, table.spelling) if frame.size else np.empty((len(frame), 0))
+    for column, values in zip(schema.columns, codes.T, strict=True):
+        if np.isnan(values).all():
+            aside[column.name] = "it is empty"
+        elif column.name not in kinds and looks_like_identifier(column, values):
+            aside[column.name] = "it looks like an identifier"
+        else:
+            say(f"  {column.name}: {_describe(column, values)}")
+    for name, reason in aside.items():
+        say(f"  {name}: set aside, since {reason}".replace("since as", "as"))
+    kept = [place for place, name in enumerate(schema.names) if name not in aside]
+    if not kept:
+        raise ValueError("No column is left to learn from. --column NAME=KIND keeps one.")
+    columns = tuple(schema.columns[place] for place in kept)
+    return attrs.evolve(schema, columns=columns), codes[:, kept], aside
+
+
+def _describe(column: Column, values: Array) -> str:
+    text = column.kind
+    if column.kind == "category":
+        text += f" of {len(column.levels):,} levels"
+    elif column.kind == "date" and column.span:
+        text += " from {} to {}".format(*pd.to_datetime(column.span, unit="s"))
+    elif column.kind == "number" and column.span:
+        text += " from {:.10g} to {:.10g}".format(*column.span)
+    if empty := np.isnan(values).sum():
+        text += f", {empty:,} empty"
+    if column.blanks:
+        warnings.warn(
+            f"The column {column.name!r} has other text, such as {column.blanks[0]!r}, which counts "
+            f"as empty. If it holds codes, give --column '{column.name}=category'.",
+            stacklevel=2,
+        )
+    return text
+
+
+def _giveaways(schema: Schema, codes: Array, goal: Goal) -> list[str]:
+    """Warns of each column from which alone a decision tree gets other rows' targets right."""
+    rows = np.random.default_rng(0).permutation(len(codes))[:_GIVEAWAY_ROWS]
+    checked, fitted = np.split(rows, [len(rows) // 3])
+    found = []
+    for name, values in zip(schema.names, codes.T if len(checked) >= 10 else (), strict=False):
+        x = (
+            pd.Series(values)
+            .iloc[rows]
+            .rank(na_option="top")
+            .reindex(range(len(codes)))
+            .to_numpy()[:, None]
+        )
+        for y in goal.y.T:
+            tree = (DecisionTreeClassifier if goal.class_counts else DecisionTreeRegressor)(
+                random_state=0
+            )
+            predicted = tree.fit(x[fitted], y[fitted]).predict(x[checked])
+            with warnings.catch_warnings(action="ignore"):
+                score = (balanced_accuracy_score if goal.class_counts else r2_score)(
+                    y[checked], predicted
+                )
+            if score >= _GIVEAWAY_SCORE and np.ptp(y[checked]) and name not in found:
+                found.append(name)
+                warnings.warn(
+                    f"The column {name!r} gives the target away. If it is not known when you predict, "
+                    f"leave it out with --column '{name}=ignore'.",
+                    stacklevel=2,
+                )
+    return found

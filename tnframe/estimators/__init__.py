@@ -1,0 +1,5 @@
+"""scikit-learn estimators for tables."""
+
+from tnframe.estimators.supervised import TNClassifier, TNRegressor
+
+__all__ = ["TNClassifier", "TNRegressor"]

@@ -1,0 +1,274 @@
+"""Classification and regression."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from tnframe import tabular
+from tnframe.core.engine.arrays import Array
+from tnframe.data.cells import Spelling
+from tnframe.data.labels import label_names
+from tnframe.data.schema import Schema, as_frame, has_names
+from tnframe.estimators.fitting import Recipe, fit_table, whole_model
+from tnframe.estimators.goals import Goal, heads, probabilities
+
+
+class _Supervised(BaseEstimator):
+    def __init__(
+        self,
+        architecture: Any = "cp",
+        *,
+        bond_dim: int | None = None,
+        members: int | None = None,
+        alpha: float = 1.0,
+        learning_rate: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        early_stopping: bool = True,
+        kinds: Mapping[Any, str] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.architecture, self.bond_dim, self.members = architecture, bond_dim, members
+        self.alpha, self.learning_rate, self.epochs = alpha, learning_rate, epochs
+        self.batch_size, self.early_stopping = batch_size, early_stopping
+        self.kinds, self.random_state = kinds, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    def encode(self, X: Any) -> Array:
+        """The rows as `model_` takes them: numbers in float64, with NaN for empty cells."""
+        check_is_fitted(self)
+        frame, name = _checked_frame(X, self), type(self).__name__
+        if not (self.schema_.is_named and has_names(X)) and frame.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but {name} is expecting {self.n_features_in_} "
+                "features as input."
+            )
+        return self.schema_.encode(
+            frame if has_names(X) else frame.set_axis(range(frame.shape[1]), axis=1)
+        )
+
+    def _scores(self, X: Any) -> Array:
+        codes = self.encode(X)
+        return tabular.scores(self.model_, codes)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Array,
+        weights: Array,
+        groups: Any,
+        class_counts: Sequence[int],
+        notes: Mapping[str, Any],
+    ) -> None:
+        """Nothing is set until all has worked."""
+        recipe = Recipe(**{name: getattr(self, name) for name in attrs.fields_dict(Recipe)})
+        frame = _checked_frame(X, self)
+        check_consistent_length(frame, y, groups)
+        if not weights.all():
+            frame, y = frame[weights > 0], y[weights > 0]
+            groups, weights = (
+                None if groups is None else np.asarray(groups)[weights > 0],
+                weights[weights > 0],
+            )
+        kinds = {
+            frame.columns[key] if isinstance(key, int) and key not in frame else key: kind
+            for key, kind in (self.kinds or {}).items()
+        }
+        schema, goal = (
+            Schema.infer(frame, kinds, Spelling(), has_names(X)),
+            Goal.of(y, weights, class_counts),
+        )
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        layers, history = fit_table(schema, schema.encode(frame), goal, recipe, rng, groups)
+        self.model_ = whole_model(layers, schema, goal, {**notes, "history": history})
+        self.schema_, self.history_, self.n_features_in_ = schema, history, frame.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if has_names(X):
+            self.feature_names_in_ = np.array(schema.names, object)
+
+    def _checked_targets(self, y: Any, dtype: Any) -> Array:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if (empty := np.argwhere(pd.isna(np.atleast_1d(y)))).size:
+            raise ValueError(
+                f"`y` must not contain NaN, and row {empty[0, 0]} does. Leave out such rows."
+            )
+        return check_array(y, dtype=dtype, ensure_2d=False, input_name="y", estimator=self)
+
+
+def _checked_frame(X: Any, estimator: BaseEstimator) -> pd.DataFrame:
+    if not hasattr(X, "columns"):
+        is_mixed = isinstance(X, list) and np.asarray(X[:1]).dtype.kind in "OU"
+        X = check_array(
+            X, dtype=object if is_mixed else None, ensure_all_finite=False, estimator=estimator
+        )
+    frame = as_frame(X)
+    if not frame.size or any(dtype.kind == "c" for dtype in frame.dtypes):
+        raise ValueError(
+            f"`X` needs rows and columns, none of them complex. Its shape is {frame.shape}."
+        )
+    return frame
+
+
+def _checked_weights(weights: Any, rows: int) -> Array:
+    weights = np.asarray(1 if weights is None else weights, "float64")
+    weights = weights if weights.ndim else np.full(rows, weights)
+    if weights.shape != (rows,) or not np.isfinite(weights).all() or weights.min() < 0:
+        raise ValueError(
+            f"`sample_weight` needs a finite number of at least 0 for each of {rows} rows. "
+            f"Its shape is {weights.shape}, and its least value {weights.min(initial=np.inf)}."
+        )
+    if not weights.any():
+        raise ValueError("There is nothing to train on: every sample weight is zero.")
+    return weights
+
+
+def _target_names(y: Any, count: int) -> list[str]:
+    return list(
+        map(
+            str,
+            getattr(
+                y, "columns", [getattr(y, "name", None) or "y"] if count == 1 else range(count)
+            ),
+        )
+    )
+
+
+class TNRegressor(RegressorMixin, _Supervised):
+    """Regression of one target or several. `TNClassifier` describes the arguments."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows of one of `groups` are held out together."""
+        targets = self._checked_targets(y, "float64")
+        columns = targets.reshape(len(targets), -1)
+        names = _target_names(y, columns.shape[1])
+        notes = {"classes": None, "outputs": names, "targets": names}
+        self._fit(X, columns, _checked_weights(sample_weight, len(columns)), groups, (), notes)
+        self._target_shape = targets.shape[1:]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        return self._scores(X).reshape(-1, *self._target_shape)
+
+
+class TNClassifier(ClassifierMixin, _Supervised):
+    """Classification of a table with numbers, categories, truth values, dates and empty cells.
+
+    Sizes that are None are chosen from the number of rows.
+
+    Args:
+        architecture: "cp" trains a few networks side by side, and averages them into one. Any other
+            name or object is one network, trained by `tnframe.fit`.
+        bond_dim: Of each network.
+        members: The number of networks. Each holds out other rows.
+        alpha: The strength of the penalty on the weights, as a multiple of the usual one.
+        early_stopping: Whether to keep the weights that were best on the held-out rows.
+        kinds: "number", "category", "boolean" or "date", for columns by name or position.
+        class_weight: "balanced", or a weight for each label.
+
+    Attributes:
+        model_: The Keras model, from `encode(X)` to the scores.
+        schema_: How each column is read.
+    """
+
+    def __init__(
+        self,
+        architecture: Any = "cp",
+        *,
+        bond_dim: int | None = None,
+        members: int | None = None,
+        alpha: float = 1.0,
+        learning_rate: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        early_stopping: bool = True,
+        kinds: Mapping[Any, str] | None = None,
+        class_weight: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            architecture,
+            bond_dim=bond_dim,
+            members=members,
+            alpha=alpha,
+            learning_rate=learning_rate,
+            epochs=epochs,
+            batch_size=batch_size,
+            early_stopping=early_stopping,
+            kinds=kinds,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """`y` has a column for each target. Rows of one of `groups` are held out together."""
+        labels = self._checked_targets(y, None)
+        labels = column_or_1d(labels) if labels.shape[1:] == (1,) else labels
+        weights, columns = (
+            _checked_weights(sample_weight, len(labels)),
+            labels.reshape(len(labels), -1),
+        )
+        if self.class_weight is not None:
+            weights = weights * compute_sample_weight(self.class_weight, labels)
+        classes, numbers = zip(*(_classes(own) for own in columns.T), strict=True)
+        names = [label_names(own).tolist() for own in classes]
+        notes: dict[str, Any] = {"classes": names[0], "targets": _target_names(y, 1)}
+        if len(classes) > 1:
+            pairs = zip(_target_names(y, len(classes)), names, strict=True)
+            notes = {
+                "outputs": [f"{t}: {name}" for t, own in pairs for name in own[len(own) == 2 :]]
+            }
+        self._fit(X, np.stack(numbers, axis=1), weights, groups, list(map(len, classes)), notes)
+        self.classes_ = classes[0] if len(classes) == 1 else list(classes)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The raw scores. For two classes, the log-odds of the second."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_proba(self, X: Any) -> Any:
+        """`(rows, classes)`, or for several targets a list of those."""
+        scores = self._scores(X)
+        if isinstance(self.classes_, list):
+            return [probabilities(scores[:, head]) for head in heads(list(map(len, self.classes_)))]
+        return probabilities(scores)
+
+    def predict(self, X: Any) -> Array:
+        chances = self.predict_proba(X)
+        if isinstance(self.classes_, list):
+            pairs = zip(self.classes_, chances, strict=True)
+            return np.stack([classes[own.argmax(axis=1)] for classes, own in pairs], axis=1)
+        return self.classes_[chances.argmax(axis=1)]
+
+
+def _classes(labels: Array) -> tuple[Array, Array]:
+    # Objects that are all numbers or all truth values count as those.
+    labels = pd.Series(labels).infer_objects().to_numpy() if labels.dtype == object else labels
+    check_classification_targets(labels)
+    classes, numbers = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(
+            f"Classification needs two classes or more, and `y` has only one class: {classes[0]}."
+        )
+    return classes, numbers
