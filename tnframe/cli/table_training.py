@@ -42,6 +42,8 @@ def train(
     names = _target_names(table.frame, request.targets)
     classifies = _classifies(table, names, request.task)
     table, y = tables.read_targets(table, names, classifies)
+    if classifies:
+        _check_classes(y, names[0])
     split, rows = _split(request), len(y)
     if split:
         is_test = split(table, y)
@@ -114,7 +116,7 @@ def _target_names(frame: pd.DataFrame, asked: Sequence[str]) -> list[str]:
     usual = [name for name in frame.columns if name_key(name) in _USUAL_TARGETS[:2]]
     if not asked and len(usual) != 1:
         raise ValueError(
-            f"Name the column to predict with --target. The columns are: {', '.join(map(str, frame))}."
+            f"Name the column to predict with --target, one of: {', '.join(map(str, frame))}."
         )
     return [str(frame.columns[place]) for place in find_columns(frame, asked or usual)]
 
@@ -159,17 +161,22 @@ def _split(request: TableRequest) -> tables.Split | None:
     return tables.Split(share, request.group, request.time, request.seed)
 
 
+def _check_classes(y: Array, name: str) -> None:
+    count = len(np.unique(y))
+    if not 2 <= count <= max(20, len(y) / 2):
+        raise ValueError(
+            f"Classification needs two classes or more, and several rows of most. The target "
+            f"{name!r} has {'only one class' if count < 2 else f'{count:,} classes'} in "
+            f"{len(y):,} rows, such as {str(y[0])!r}."
+        )
+
+
 def _goal(frame: pd.DataFrame, names: Sequence[str], y: Array) -> tuple[list[str] | None, Goal]:
     if y.ndim > 1:
         say(f"Target {', '.join(names)}: a regression. --task changes that.")
         return None, Goal.of(y, np.ones(len(y)))
     keys, numbers = np.unique(y, return_inverse=True)
-    if len(keys) < 2 or len(keys) > max(20, len(y) / 2):
-        raise ValueError(
-            f"Classification needs two classes or more, and several rows of most. The target "
-            f"{names[0]!r} has {'only one class' if len(keys) < 2 else f'{len(keys):,} classes'} in "
-            f"{len(y):,} training rows, such as {str(keys[0])!r}."
-        )
+    _check_classes(y, names[0])
     # Each class takes its most frequent spelling.
     spelled = column_of(frame, names[0]).astype(object).map(cells.as_text).str.strip()
     classes = spelled.groupby(numbers).agg(lambda own: own.mode()[0]).tolist()
@@ -222,8 +229,8 @@ def _describe(column: Column, values: Array) -> str:
         text += f", {empty:,} empty"
     if column.blanks:
         warnings.warn(
-            f"The column {column.name!r} has other text, such as {column.blanks[0]!r}, which counts "
-            f"as empty. If it holds codes, give --column '{column.name}=category'.",
+            f"The column {column.name!r} has other text, such as {column.blanks[0]!r}, which "
+            f"counts as empty. If it holds codes, give --column '{column.name}=category'.",
             stacklevel=2,
         )
     return text
@@ -254,8 +261,8 @@ def _giveaways(schema: Schema, codes: Array, goal: Goal) -> list[str]:
             if score >= _GIVEAWAY_SCORE and np.ptp(y[checked]) and name not in found:
                 found.append(name)
                 warnings.warn(
-                    f"The column {name!r} gives the target away. If it is not known when you predict, "
-                    f"leave it out with --column '{name}=ignore'.",
+                    f"The column {name!r} gives the target away. If it is not known when you "
+                    f"predict, leave it out with --column '{name}=ignore'.",
                     stacklevel=2,
                 )
     return found

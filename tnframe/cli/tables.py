@@ -146,7 +146,7 @@ def as_classes(keys: Array, classes: Sequence[str]) -> Array:
     spellings = dict(zip(own.tolist(), classes, strict=True))
     labels = np.array([spellings.get(key, key) for key in keys.tolist()])
     if (unknown := labels[~np.isin(labels, classes)]).size:
-        text = f"{unknown.size:,} rows have a label that training did not see, such as {str(unknown[0])!r}"
+        text = f"{unknown.size:,} rows have a label new to the model, such as {str(unknown[0])!r}"
         if unknown.size == labels.size:
             raise ValueError(f"All {text}. The model's classes are {', '.join(classes[:20])}.")
         say(f"{text}. They count as errors.")

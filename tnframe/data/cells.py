@@ -17,8 +17,8 @@ TRUTHS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 BLANKS = "[ \t\r\n\u00a0\u202f]+"
 _DECORATION = "[ '\u2019$€£¥%]"
 _NUMBER = {
-    point: rf"[-+]?((\d+|[1-9]\d{{0,2}}(\{mark}\d{{2,3}})*\{mark}\d{{3}})(\{point}\d*)?|\{point}\d+)"
-    r"(e[-+]?\d+)?|[-+]?inf(inity)?"
+    point: rf"[-+]?((\d+|[1-9]\d{{0,2}}(\{mark}\d{{2,3}})*\{mark}\d{{3}})(\{point}\d*)?"
+    rf"|\{point}\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
     for point, mark in (".,", ",.")
 }
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -77,7 +77,10 @@ def keys(column: pd.Series) -> pd.Series:
     """Cells as lower-case text with single spaces, in which 3 and 3.0 are alike. Empty is NA."""
     if not isinstance(column.dtype, pd.StringDtype):
         column = column.astype(object).map(as_text, na_action="ignore")
-    text = column.astype(TEXT).str.replace(BLANKS, " ", regex=True).str.strip().str.lower()
+    text = column.astype(TEXT)
+    if text.str.contains("[^ -~]").any():
+        text = text.str.normalize("NFKC")
+    text = text.str.replace(BLANKS, " ", regex=True).str.strip().str.lower()
     return text.mask(text.isin(EMPTY))
 
 
@@ -152,8 +155,8 @@ def dates(cells: pd.Series, spelling: Spelling) -> Array:
     doubtful = cells[parts[0].astype("Int64").ne(parts[2].astype("Int64")).fillna(False)]
     if len(sure) == 2:
         raise ValueError(
-            f"The column {cells.name!r} has dates with the day first and with the month first, such "
-            f"as {doubtful.iloc[0]!r}. Write them all in one way."
+            f"The column {cells.name!r} has dates with the day first and with the month first, "
+            f"such as {doubtful.iloc[0]!r}. Write them all in one way."
         )
     order = sure.pop() if sure else spelling.date_order
     if order is None and len(doubtful):

@@ -73,8 +73,8 @@ class Column:
             )
             raise ValueError(
                 f"The column {self.name!r} holds {what}, and its row {row + 1} has "
-                f"{str(column.iloc[row])[:60]!r}. Correct that cell, or empty it (--empty does that "
-                "for a given text)."
+                f"{str(column.iloc[row])[:60]!r}. Correct that cell, or empty it (--empty does "
+                "that for a given text)."
             )
         return values
 

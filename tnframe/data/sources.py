@@ -11,8 +11,8 @@ from tnframe.data.folders import read_image_folder
 from tnframe.data.images import is_image
 
 _KINDS = (
-    "`digits`, a table (.csv, .tsv, .parquet, .xlsx), an .npz or .npy file, an image, or a folder of "
-    "IDX files or of images by class"
+    "`digits`, a table (.csv, .tsv, .parquet, .xlsx), an .npz or .npy file, an image, or a folder "
+    "of IDX files or of images by class"
 )
 _TABLES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
 

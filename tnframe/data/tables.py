@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import statistics
 import warnings
 import zipfile
@@ -85,7 +86,8 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     ).best()
     if found is None:
         raise ValueError(f"{path} is not text in a usual encoding. Save it as UTF-8.")
-    text = str(found)
+    # A quote opens a cell only as its first character.
+    text = re.sub(r'([,;|]) +"(?!["\r\n,;|])', r'\1"', str(found))
     start = text[: 2**22]
 
     def records(separator: str) -> list[tuple[list[str], int]]:
@@ -120,7 +122,9 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     grid = pyarrow.csv.read_csv(
         source,
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-        pyarrow.csv.ParseOptions(separator, newlines_in_values=True, invalid_row_handler=on_uneven),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=on_uneven
+        ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string())),
     )
     return _tidy(grid.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))), separator

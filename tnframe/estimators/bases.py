@@ -37,7 +37,7 @@ class Part(NamedTuple):
 def column_parts(
     column: Column, values: Array, targets: Array, rng: np.random.Generator
 ) -> list[Part]:
-    """`targets` have unit variance, and serve categories with too many levels for a feature each."""
+    """`targets` have unit variance, and serve categories of too many levels to mark each."""
     is_large = len(values) > _MANY_ROWS
     if column.kind == "category":
         return [_categorical(values, len(column.levels), targets, 64 if is_large else 32, rng)]

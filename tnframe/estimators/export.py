@@ -1,6 +1,7 @@
 """SavedModels that take raw input, and need only TensorFlow."""
 
 import os
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,10 @@ from tnframe.data import cells
 from tnframe.data.columns import UNSEEN, Column
 from tnframe.layers.inspection import notes_of
 
-_ISO = r"^(\d{4})-(\d\d)-(\d\d)(?:[ t](\d\d):(\d\d)(?::(\d\d(?:\.\d+)?))?)? ?(?:z|([-+])(\d\d):?(\d\d))?$"
+_ISO = (
+    r"^(\d{4})-(\d\d)-(\d\d)(?:[ t](\d\d):(\d\d)(?::(\d\d(?:\.\d+)?))?)?"
+    r" ?(?:z|([-+])(\d\d):?(\d\d))?$"
+)
 _INPUTS = {
     "number": "float64, with NaN for an empty cell",
     "category": "string",
@@ -27,7 +31,7 @@ def export(model: Any, folder: str | os.PathLike[str]) -> dict[str, str]:
     """Writes a SavedModel of an estimator or a Keras model, and returns what its `serve` takes.
 
     For a table, that is a dict with a vector for each column. It gives a dict of "prediction" and
-    "scores", and for classes "probabilities". Any other model takes and gives what it does in Keras.
+    "scores", and for classes "probabilities". Any other model is served as it is.
     """
     model, path = tabular.keras_model(model), Path(folder)
     if (
@@ -70,6 +74,8 @@ def _lookup(column: Column) -> Any:
         cells.TRUTHS if column.kind == "boolean" else {k: n for n, k in enumerate(column.levels)}
     )
     values = dict.fromkeys(_empties(column), np.nan) | known
+    # TensorFlow cannot normalise text, so an accent that stands apart gets a key of its own.
+    values = {unicodedata.normalize("NFD", key): code for key, code in values.items()} | values
     start = tf.lookup.KeyValueTensorInitializer(
         list(values), np.array(list(values.values()), float)
     )

@@ -85,7 +85,7 @@ def fit_table(
         network = TensorNetwork(recipe.architecture, goal.units, **sizes, **options)
         is_held_out = _folds(goal, groups, 10, rng) == 0
         history = _fit_by_keras(network, cases, goal, recipe, is_held_out, is_interrupted)
-    rescaling = keras.layers.Rescaling(goal.spread.tolist(), goal.centre.tolist(), dtype="float64")
+    rescaling = keras.layers.Rescaling(goal.spread, goal.centre, dtype="float64")
     return [featurize, network, rescaling], history
 
 
@@ -98,7 +98,10 @@ def whole_model(
         {**notes, "table": table, "baseline": baseline.tolist()}, name="notes", dtype="float64"
     )
     model = keras.Sequential([keras.Input((len(schema.columns),), dtype="float64"), noted, *layers])
-    model.compile("adam", Crossentropy(dtype="float64") if goal.class_counts else "mse")
+    # An optimizer without state keeps the file small.
+    model.compile(
+        keras.optimizers.SGD(1e-3), Crossentropy(dtype="float64") if goal.class_counts else "mse"
+    )
     return model
 
 

@@ -104,7 +104,7 @@ class _Supervised(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if (empty := np.argwhere(pd.isna(np.atleast_1d(y)))).size:
+        if (empty := np.argwhere(pd.isna(np.atleast_1d(np.asarray(y))))).size:
             raise ValueError(
                 f"`y` must not contain NaN, and row {empty[0, 0]} does. Leave out such rows."
             )
@@ -239,7 +239,11 @@ class TNClassifier(ClassifierMixin, _Supervised):
                 "outputs": [f"{t}: {name}" for t, own in pairs for name in own[len(own) == 2 :]]
             }
         self._fit(X, np.stack(numbers, axis=1), weights, groups, list(map(len, classes)), notes)
-        self.classes_ = classes[0] if len(classes) == 1 else list(classes)
+        self._class_lists = list(classes)
+        # As scikit-learn has it for one target, for a matrix of 0 and 1, and for any other.
+        self.classes_ = classes[0] if len(classes) == 1 else self._class_lists
+        if len(classes) > 1 and all(own.tolist() == [0, 1] for own in classes):
+            self.classes_ = np.arange(len(classes))
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -248,18 +252,23 @@ class TNClassifier(ClassifierMixin, _Supervised):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_proba(self, X: Any) -> Any:
-        """`(rows, classes)`, or for several targets a list of those."""
-        scores = self._scores(X)
-        if isinstance(self.classes_, list):
-            return [probabilities(scores[:, head]) for head in heads(list(map(len, self.classes_)))]
-        return probabilities(scores)
+        """`(rows, classes)`. For several targets a list of those, or if all have two classes
+        `(rows, targets)` for their second ones, as with scikit-learn's multilabel models.
+        """
+        chances = self._chances(X)
+        if len(chances) == 1:
+            return chances[0]
+        is_multilabel = all(own.shape[1] == 2 for own in chances)
+        return np.stack([own[:, 1] for own in chances], axis=1) if is_multilabel else chances
 
     def predict(self, X: Any) -> Array:
-        chances = self.predict_proba(X)
-        if isinstance(self.classes_, list):
-            pairs = zip(self.classes_, chances, strict=True)
-            return np.stack([classes[own.argmax(axis=1)] for classes, own in pairs], axis=1)
-        return self.classes_[chances.argmax(axis=1)]
+        pairs = zip(self._chances(X), self._class_lists, strict=True)
+        labels = [classes[own.argmax(axis=1)] for own, classes in pairs]
+        return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
+
+    def _chances(self, X: Any) -> list[Array]:
+        scores = self._scores(X)
+        return [probabilities(scores[:, head]) for head in heads(list(map(len, self._class_lists)))]
 
 
 def _classes(labels: Array) -> tuple[Array, Array]:
