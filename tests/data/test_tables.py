@@ -39,6 +39,7 @@ VARIANTS = {
     "spaces": each_line(lambda line: " " + line.replace(",", " , ") + "\u00a0"),
     "spaces before quotes": written(quoting=1).replace('","', '", "'),
     "accents apart": CLEAN.replace("ö", "o\u0308"),
+    "rare signs": "\u2212\u2212 \u2211\n" + CLEAN,
     "capitals": CLEAN.upper(),
     "NA": written(na_rep="NA"),
     "question marks": written(na_rep="?"),

@@ -25,6 +25,7 @@ from tnframe.data.reading import Reading
 from tnframe.data.schema import name_key
 
 _SEPARATORS = "\t;|,"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LINES_SEEN, _LINES_ABOVE = 200, 50
 _FIX = "Use fewer rows"
 
@@ -81,9 +82,11 @@ def _read_sheet(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.Data
 
 
 def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    found = charset_normalizer.from_path(
-        path, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
+    readings = charset_normalizer.from_path(
+        path, threshold=9, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    # Its own ranking can take rare signs in sound UTF-8 for a reason to prefer another.
+    found = min(readings, key=lambda reading: reading.encoding == _ENCODINGS[-1], default=None)
     if found is None:
         raise ValueError(f"{path} is not text in a usual encoding. Save it as UTF-8.")
     # A quote opens a cell only as its first character.
@@ -109,7 +112,7 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     width, above = len(rows[top][0]), rows[top - 1][1] if top else 0
     skipped = sum(map(len, itertools.islice(io.StringIO(start, newline=""), above)))
     source = pyarrow.BufferReader(text[skipped:].encode())
-    del found, text
+    del readings, found, text
 
     def on_uneven(row: Any) -> str:
         if sum(bool(cell.strip()) for cell in row.text.split(separator)) > 1:
