@@ -173,6 +173,20 @@ def test_many_levels_unix_times_and_a_heavy_tail(rng):
     assert model.fit(frame[:10_000], y[:10_000]).score(frame[10_000:], y[10_000:]) > 0.75
 
 
+def test_a_threshold_stays_sharp(rng):
+    x = rng.normal(size=(4000, 4))
+    y = 2.0 * (x[:, 0] > 0.3) + (x[:, 1] > -1) * (x[:, 2] > 0.5)
+    assert TNRegressor(**QUICK).fit(x[:2000], y[:2000]).score(x[2000:], y[2000:]) > 0.99
+
+
+def test_a_heavy_tail_spares_the_ordinary_rows(rng):
+    x = rng.normal(size=(2000, 6))
+    mean = np.exp(1.5 * x[:, 0] + x[:, 1])
+    found = TNRegressor(random_state=0).fit(x, mean * rng.gamma(4, 1 / 4, len(x))).predict(x)
+    assert np.median(np.abs(found - mean)) < 0.3
+    assert abs(found.mean() / mean.mean() - 1) < 0.15
+
+
 def test_another_architecture(classifier):
     frame, y = mixed_table()
     model = clone(classifier).set_params(architecture="mps", members=None, bond_dim=4, epochs=40)
@@ -180,10 +194,11 @@ def test_another_architecture(classifier):
     assert tnframe.sole_network(model.model_).network.is_tree
 
 
-@pytest.mark.parametrize("class_counts", [(), (2,), (3, 2)])
-def test_the_members_gradient_and_their_mean(class_counts, rng):
+@pytest.mark.parametrize(("class_counts", "tail"), [((), 0), ((), 5), ((2,), 0), ((3, 2), 0)])
+def test_the_members_gradient_and_their_mean(class_counts, tail, rng):
     x, y = rng.normal(size=(40, 3)), rng.integers(2, size=(40, max(1, len(class_counts))))
-    parts = [bases.column_parts(Column("x", "number"), own, y, rng) for own in x.T]
+    y = y + np.exp(tail * x[:, :1]) if tail else y
+    parts = [bases.column_parts(Column("x", "number"), own, {0.1: 1}, y, rng) for own in x.T]
     cases, goal = bases.Cases(parts), Goal.of(y, rng.random(40) + 0.5, class_counts)
     products = Products(cases, goal, np.full(40, -1), Schedule(2, 3, 40, 1, 0.1, 0, True), rng)
     start = products.weights = Weights(*(rng.normal(size=w.shape) / 2 for w in products.weights))

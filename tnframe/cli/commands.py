@@ -117,7 +117,7 @@ def train(
     from tnframe.data import is_table
 
     for_tables = {"target": target, "test": test, "group": group, "time": time, "column": column}
-    for_arrays = {"featurization": featurization, "optimizer": optimizer}
+    for_arrays: dict[str, Any] = {"featurization": featurization, "optimizer": optimizer}
     for_arrays |= {"size": size, "crop": crop, "jitter": jitter}
     request: Any
     if is_table(data):

@@ -30,7 +30,7 @@ def write_predictions(
     path: Path, source: str, reading: Reading, keep: Sequence[str], with_probabilities: bool
 ) -> None:
     model = tnframe.load_model(path)
-    targets, carried = targets_of(model), {}
+    targets = targets_of(model)
     if with_probabilities and not (targets.classes and targets.baseline):
         raise ValueError(
             "--probabilities is for a classifier of a table. Those of images are trained with "

@@ -5,7 +5,7 @@ as large as the kernel makes it. So one penalty on all weights prefers smooth fu
 vector [1, 0, ...] is the column's mean.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +35,11 @@ class Part(NamedTuple):
 
 
 def column_parts(
-    column: Column, values: Array, targets: Array, rng: np.random.Generator
+    column: Column,
+    values: Array,
+    steps: Mapping[float, float],
+    targets: Array,
+    rng: np.random.Generator,
 ) -> list[Part]:
     """`targets` have unit variance, and serve categories of too many levels to mark each."""
     is_large = len(values) > _MANY_ROWS
@@ -43,11 +47,11 @@ def column_parts(
         return [_categorical(values, len(column.levels), targets, 64 if is_large else 32, rng)]
     if column.span:
         values = values.clip(*column.span)
-    parts = [_smooth(values, *((128, 31) if is_large else (48, 19)), rng)]
+    parts = [_smooth(values, steps, *((128, 31) if is_large else (48, 19)), rng)]
     for period in _PERIODS if column.kind == "date" and column.span else ():
         phases = values % period
         if np.ptp(column.span) > 1.5 * period and np.nanmax(phases) > np.nanmin(phases):
-            parts.append(_smooth(phases, 48, _CYCLE_SIZE, rng, period))
+            parts.append(_smooth(phases, {}, 48, _CYCLE_SIZE, rng, period))
     return parts
 
 
@@ -62,7 +66,12 @@ def featurization(parts: Sequence[Part]) -> tnframe.Featurization:
 
 
 def _smooth(
-    values: Array, count: int, size: int, rng: np.random.Generator, period: float = 0
+    values: Array,
+    steps: Mapping[float, float],
+    count: int,
+    size: int,
+    rng: np.random.Generator,
+    period: float = 0,
 ) -> Part:
     filled = values[np.isfinite(values)]
     ends = [filled.min(), filled.max()] if filled.size else [0.0]
@@ -72,6 +81,8 @@ def _smooth(
     knots = np.unique(cells)
     if len(knots) > count:
         knots = np.unique([*np.quantile(cells, np.linspace(0, 1, count), method="nearest"), *ends])
+    for above in np.searchsorted(cells, list(steps)):
+        knots = np.union1d(knots, cells[max(0, above - 1) : above + 1])
     places = np.where(np.isnan(values), len(knots), np.interp(values, knots, range(len(knots))))
     # Ranks resolve crowded values, and the values themselves keep a straight line straight.
     ranks = (
@@ -84,6 +95,8 @@ def _smooth(
     else:
         apart = np.abs(line - line[:, None])
     kernel = (1 + apart / 0.3) * np.exp(-apart / 0.3) + 0.2 * np.exp(-apart / 0.5)
+    for threshold, share in steps.items():
+        kernel += share * np.outer(knots > threshold, knots > threshold)
     kernel = np.pad(kernel + (0 if period else np.outer(line, line)), (0, 1))
     kernel[-1, -1] = 1
     shares = np.bincount(np.floor(places).astype(int), 1 - places % 1, len(kernel))

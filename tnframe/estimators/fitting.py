@@ -18,6 +18,7 @@ from tnframe.data.schema import Schema
 from tnframe.estimators import bases
 from tnframe.estimators.goals import Goal
 from tnframe.estimators.products import Products, Schedule
+from tnframe.estimators.steps import find_steps
 from tnframe.layers import Crossentropy, Featurize, Notes, TensorNetwork
 from tnframe.layers.persistence import FORMAT_VERSION
 
@@ -67,7 +68,13 @@ def fit_table(
     featurize.build((None, len(kinds)))
     sample = codes[rng.permutation(len(codes))[:_CALIBRATION_ROWS]]
     seed = int(rng.integers(2**31))
-    options = {"featurization": kinds, "dtype": "float64", "seed": seed, "name": "network"}
+    history: dict[str, Any]
+    options: dict[str, Any] = {
+        "featurization": kinds,
+        "dtype": "float64",
+        "seed": seed,
+        "name": "network",
+    }
     if recipe.architecture == "cp":
         schedule = recipe.schedule(len(codes), goal.units)
         # With few members, each holds out less than its share.
@@ -113,8 +120,10 @@ def _features(
     )
     targets = goal.targets(slice(None)).T
     targets = targets / targets.std(axis=0).clip(1e-6)
-    pairs = zip(schema.columns, codes.T, strict=True)
-    columns = [bases.column_parts(column, values, targets, rng) for column, values in pairs]
+    facts = zip(schema.columns, codes.T, find_steps(codes, targets, rng), strict=True)
+    columns = [
+        bases.column_parts(column, values, steps, targets, rng) for column, values, steps in facts
+    ]
     return bases.Cases(columns), list(map(bases.featurization, columns))
 
 

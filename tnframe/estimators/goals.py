@@ -11,6 +11,9 @@ import scipy.special
 from tnframe.core.engine.arrays import Array
 from tnframe.training.losses import Expansion, RowLoss
 
+# A tail is heavy if the middle 80% suggests a deviation below this share of the true one.
+_NORMAL_BULK, _HEAVY, _FAR = 2.56, 0.7, 1e3
+
 
 def heads(class_counts: Sequence[int]) -> list[slice]:
     """The outputs of each classification target. Two classes share one."""
@@ -32,6 +35,7 @@ class Goal:
         weights: With a mean of 1.
         class_counts: For each target its number of classes, or nothing for a regression.
         centre: With `spread`, what brings a regression's outputs back to the targets' units.
+        tails: If a target is heavy-tailed, each one's median and the scale of its bulk.
     """
 
     y: Array
@@ -39,6 +43,7 @@ class Goal:
     class_counts: Sequence[int]
     centre: Array
     spread: Array
+    tails: tuple[Array, Array] | None = None
 
     @classmethod
     def of(cls, y: Array, weights: Array, class_counts: Sequence[int] = ()) -> Self:
@@ -49,7 +54,12 @@ class Goal:
         centre = np.average(y, 0, weights)
         spread = np.sqrt(np.average((y - centre) ** 2, 0, weights))
         spread = np.where(np.ptp(y, axis=0) > 0, spread, 1)
-        return cls(((y - centre) / spread).astype("float32"), weights, (), centre, spread)
+        y = ((y - centre) / spread).astype("float32")
+        low, median, high = np.quantile(y, [0.1, 0.5, 0.9], axis=0)[..., None]
+        bulk = (high - low) / _NORMAL_BULK
+        is_heavy = (bulk > 1e-3) & (bulk < _HEAVY)
+        tails = (median, np.where(is_heavy, bulk, _FAR)) if is_heavy.any() else None
+        return cls(y, weights, (), centre, spread, tails)
 
     @property
     def units(self) -> int:
@@ -80,9 +90,26 @@ class Goal:
     def losses(self, rows: Array, weights: Array, outputs: Array) -> list[Expansion]:
         """Of outputs `(units, rows)`, for each classification target or for all of a regression."""
         targets = self.targets(rows)
+        if self.tails:
+            return [_tail_loss(targets, weights / len(rows), outputs, *self.tails)]
         if not self.class_counts:
             return [RowLoss("squared", targets, weights * (self.units / 2))(outputs)]
         return [
             RowLoss("softmax" if count > 2 else "sigmoid", targets[head], weights)(outputs[head])
             for head, count in zip(heads(self.class_counts), self.class_counts, strict=True)
         ]
+
+
+def _tail_loss(
+    targets: Array, weights: Array, outputs: Array, median: Array, bulk: Array
+) -> Expansion:
+    """A quasi-likelihood whose variance grows with the prediction's distance from the median.
+
+    Its best prediction is still the mean, but a few large rows no longer drown the others.
+    """
+    predicted, true = (outputs - median) / bulk, (targets - median) / bulk
+    excess = np.hypot(1, predicted) - np.hypot(1, true)
+    excess -= true * (np.arcsinh(predicted) - np.arcsinh(true))
+    slopes = (weights / np.hypot(1, predicted)).astype(outputs.dtype)
+    value = float(np.sum(weights * bulk**2 * excess))
+    return Expansion(value, slopes * (outputs - targets), slopes, weights)

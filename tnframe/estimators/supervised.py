@@ -95,7 +95,7 @@ class _Supervised(BaseEstimator):
         layers, history = fit_table(schema, schema.encode(frame), goal, recipe, rng, groups)
         self.model_ = whole_model(layers, schema, goal, {**notes, "history": history})
         self.schema_, self.history_, self.n_features_in_ = schema, history, frame.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if has_names(X):
             self.feature_names_in_ = np.array(schema.names, object)
 

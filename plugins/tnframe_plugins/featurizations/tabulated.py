@@ -50,7 +50,7 @@ class Tabulated(tnframe.Featurization):
         cycles: Pairs of a period and a table for x modulo that, whose vector is appended.
     """
 
-    table: str = attrs.field(default=((0, 1, 0), (1, 1, 1)), converter=_packed, repr=False)
+    table: str = attrs.field(default=_packed([[0, 1, 0], [1, 1, 1]]), converter=_packed, repr=False)
     cycles: tuple[tuple[float, str], ...] = attrs.field(
         default=(), converter=_packed_cycles, repr=False
     )

@@ -166,12 +166,13 @@ def _coded(frame: Any, used: Array) -> Array:
 
 def _are_first(data: Array, sides: Array) -> Array:
     """Which columns repeat no earlier one that is on their side of every cut."""
-    marks = sum(
-        np.sin(1.0 + np.arange(len(part)) + k) @ part
-        for k, part in enumerate(np.array_split(data, 32))
-    )
-    _, firsts, groups = np.unique(np.vstack([marks.astype("float32"), sides]), True, True, axis=1)
-    earlier = firsts[groups.ravel()]
+    firsts: dict[tuple[int, bytes], int] = {}
+    # A few rows tell most columns apart, and the rest are compared in full.
+    marks = zip(data[:: 1 + len(data) // 2000].T, sides.T, strict=True)
+    earlier = [
+        firsts.setdefault((hash(own.tobytes()), side.tobytes()), k)
+        for k, (own, side) in enumerate(marks)
+    ]
     return np.array(
         [k == e or not np.array_equal(data[:, k], data[:, e]) for k, e in enumerate(earlier)]
     )
