@@ -55,11 +55,11 @@ def output_names(model: keras.Model) -> list[str] | None:
 
 
 def class_numbers_of(model: keras.Model, y: Any) -> Any:
-    """The labels of a table's classifier as its class numbers. Any other `y` stays as it is."""
-    classes = notes_of(model).get("classes")
-    if y is None or not classes or not schema_of(model):
-        return y
-    return encode_labels(np.ravel(y), classes)
+    """A table's labels as class numbers, and its targets as they are. Several labels give None."""
+    notes = notes_of(model)
+    if y is None or "classes" not in notes:
+        return None
+    return encode_labels(np.ravel(np.asarray(y)), notes["classes"]) if notes["classes"] else y
 
 
 def scores(model: keras.Model, codes: Array) -> Array:

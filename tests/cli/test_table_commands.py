@@ -103,6 +103,9 @@ def test_test_rows_from_a_file(run, sales):
     )
     assert (result["training_rows"], result["test_rows"]) == (395, 50)
     assert result["test_accuracy"] > 0.8
+    sales[0][::-1].to_csv("again.csv")
+    with pytest.warns(UserWarning, match="100% of the training rows"):
+        run("evaluate", "m.keras", "again.csv")
 
 
 def test_splits_keep_groups_whole_and_test_on_the_latest(rng):

@@ -114,8 +114,9 @@ def test_a_doubt_is_named_and_an_option_settles_it(text, message, option, value,
         ("a,b\n\n", "no rows"),
         ("a,b,c\n1,2,3\n1,2,3\n1,2,3,4\n", "Expected 3 columns"),
         ("a,b,c\n1,2,3\n1,2,3\n1,2", "Expected 3 columns"),
+        ('a,b\n1,"open\n2,b\n', "never closed"),
         ("a,a\n1,2\n", "Rename one"),
-        ("a;b\n1.5;x\n2,5;x\n", "one decimal mark"),
+        ("a;b\n1.5;x\n2,5;x\n", "in one way"),
         ("a,b\n13/01/2020,x\n01/13/2020,x\n", "in one way"),
     ],
 )
@@ -134,3 +135,33 @@ def test_a_column_that_changes_far_down(tmp_path):
     with pytest.raises(ValueError, match="row 1 has '5%'"):
         read(tmp_path, "a,b,c\n5%,1,1\n", schema)
     assert np.isnan(read(tmp_path, "a,b,c\n-999,1,1\n", schema, empty=["-999"])[1][0, 0])
+
+
+def test_no_other_cell_changes_what_a_row_means(tmp_path):
+    schema, _ = read(tmp_path, 'day,sum\n12/31/2023,"1,000.5"\n')
+    row = 'day,sum,other,more\n01/02/1970,"52,000",13/01/2020,"3,4"\n'
+    assert read(tmp_path, row, schema)[1].tolist() == [[86400, 52_000]]
+    for line, option, told in [
+        ("13/01/2023,1", "--date-order", {"date_order": "mdy"}),
+        ('01/01/2023,"52,00"', "--decimal", {"decimal": "."}),
+    ]:
+        with pytest.raises(ValueError, match=option):
+            read(tmp_path, f"{row}{line},,\n", schema)
+        with pytest.raises(ValueError, match="its row 2 has"):
+            read(tmp_path, f"{row}{line},,\n", schema, **told)
+
+
+def test_a_workbooks_numbers_have_no_spelling(tmp_path):
+    schema, _ = read(tmp_path, "a\tb\n1,5\t1\n")
+    pd.DataFrame({"a": [1.234], "b": 1}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert schema.encode(*read_table(tmp_path / "t.xlsx", (), Reading())).tolist() == [[1.234, 1]]
+
+
+def test_cells_keep_their_meaning(tmp_path):
+    schema, codes = read(tmp_path, "height,share,sum,ok\n5'9,25%,1 234 567,yes\n5'11,5%,2'000,no\n")
+    assert codes.tolist() == [[1, 0.25, 1_234_567, 1], [0, 0.05, 2000, 0]]
+    frame = pd.DataFrame({"level": [1, 3], "time": 1.7e9})
+    schema = Schema.infer(frame, {"level": "category", "time": "date"}, Spelling())
+    assert read(tmp_path, "level,time\n3.0,1700000000\n", schema)[1].tolist() == [[1, 1.7e9]]
+    with pytest.raises(ValueError, match="no cell of the kind date"):
+        Schema.infer(frame, {"level": "date"}, Spelling())

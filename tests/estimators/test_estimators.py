@@ -215,3 +215,24 @@ def test_the_members_gradient_and_their_mean(class_counts, tail, rng):
     joined = np.prod(list(map(np.matmul, vectors, factors)), axis=0) @ outer.T
     members = products._forward(start, products._matrices(start), cases(np.arange(40)))[0]
     np.testing.assert_allclose(joined, members.mean(axis=0).T, atol=1e-3)
+
+
+def test_nullable_labels_and_numbers_as_names(rng):
+    frame = pd.DataFrame(rng.normal(size=(100, 2)), columns=[2020, 2019])
+    model = TNClassifier(**QUICK).fit(frame, (frame[2020] > 0).astype("boolean"))
+    assert model.predict(frame[[2019, 2020]]).tolist() == model.predict(frame).tolist()
+    assert model.classes_.dtype == bool
+    with pytest.raises(ValueError, match="two or more"):
+        model.fit(frame, frame[2020] > 0, groups=np.zeros(100))
+
+
+@pytest.mark.tensorflow
+def test_an_export_knows_each_spelling_of_training(tmp_path):
+    import tensorflow as tf
+
+    levels = ["m²", "İzmir", "ΔΣ", "a…", "3", "NA"]
+    frame = pd.DataFrame({"k": levels * 10})
+    model = TNRegressor(**QUICK).fit(frame, np.arange(60) % 6)
+    tnframe.export(model, tmp_path / "served")
+    served, rows = tf.saved_model.load(tmp_path / "served"), {"k": np.array([*levels, "3.0", "x"])}
+    np.testing.assert_allclose(served.serve(rows)["prediction"], model.predict(pd.DataFrame(rows)))

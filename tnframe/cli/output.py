@@ -22,7 +22,7 @@ def say(message: str) -> None:
 
 def print_score(result: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
-        print(json.dumps(result))
+        print(json.dumps({key: value if value == value else None for key, value in result.items()}))
         return
     rows = f" on {result.get('test_rows', 0):,} rows"
     for name, (title, style) in _MEASURES.items():

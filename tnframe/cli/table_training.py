@@ -19,11 +19,10 @@ from tnframe.cli.output import say
 from tnframe.cli.request import TableRequest, parse_setting
 from tnframe.core.engine.arrays import Array
 from tnframe.data import cells, is_table
-from tnframe.data.cells import Spelling
 from tnframe.data.columns import KINDS, Column, looks_like_identifier
 from tnframe.data.examples import TEST_SHARE
 from tnframe.data.schema import Schema, column_of, find_columns, name_key
-from tnframe.data.tables import Table
+from tnframe.data.tables import Table, read_table
 from tnframe.estimators.fitting import Recipe, fit_table, whole_model
 from tnframe.estimators.goals import Goal
 from tnframe.layers.persistence import fingerprint
@@ -36,9 +35,8 @@ def train(
     source: str, output: Path | None, page: Path | None, request: TableRequest
 ) -> dict[str, Any]:
     started, recipe = time.monotonic(), _recipe(request)
-    table = tables.open_table(
-        source, request.targets or _USUAL_TARGETS, request.reading, Spelling()
-    )
+    frame, spelling = read_table(Path(source), request.targets or _USUAL_TARGETS, request.reading)
+    table = Table(frame, spelling.seen_in(column for _, column in frame.items()))
     names = _target_names(table.frame, request.targets)
     classifies = _classifies(table, names, request.task)
     table, y = tables.read_targets(table, names, classifies)
@@ -49,19 +47,20 @@ def train(
         is_test = split(table, y)
         test, test_y = Table(table.frame[is_test], table.spelling), y[is_test]
         table, y = Table(table.frame[~is_test], table.spelling), y[~is_test]
-    else:
-        test = tables.open_table(
-            str(request.test), list(table.frame), request.reading, table.spelling
-        )
-        test, test_y = tables.read_targets(test, names, classifies)
     classes, goal = _goal(table.frame, names, y)
     schema, codes, aside = _read_columns(table, names, request)
     giveaways = _giveaways(schema, codes, goal)
-    # Only the names of the test rows' columns are checked before training.
-    find_columns(test.frame, schema.names)
+    groups = request.group and cells.level_keys(column_of(table.frame, request.group))
+    if not split:
+        test = tables.open_table(str(request.test), names, request.reading, schema)
+        test, test_y = tables.read_targets(test, names, classifies)
+        if (
+            request.group
+            and cells.level_keys(column_of(test.frame, request.group)).isin(groups).any()
+        ):
+            warnings.warn(f"Some groups of {request.group!r} are in both files.", stacklevel=2)
 
     say(f"Training on {len(y):,} rows, with {len(test_y):,} for testing.")
-    groups = request.group and cells.keys(column_of(table.frame, request.group))
     rng = np.random.default_rng(request.seed)
     with StopOnSignal() as stop:
         layers, history = fit_table(
@@ -74,6 +73,7 @@ def train(
             "split": split and attrs.asdict(split),
             "rows": rows,
             "training_rows": fingerprint(codes),
+            "marks": (marks := tables.marks_of(codes)),
             "history": history,
         }
         # Text that training would have taken as empty is no reason to lose the test score.
@@ -81,7 +81,8 @@ def train(
         model = whole_model(layers, schema, goal, notes)
         stop.save(model, output)
     x, test_y = schema.typed(*test), tables.as_classes(test_y, classes) if classes else test_y
-    tables.count_oddities(schema, schema.encode(x))
+    tables.count_oddities(schema, test_codes := schema.encode(x))
+    tables.warn_of_overlap(marks, test_codes)
     result = {
         **scoring.score(model, x, test_y),
         "task": "classification" if classes else "regression",

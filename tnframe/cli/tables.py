@@ -1,6 +1,7 @@
 """A table's targets, its split, and the rows that a saved model is to take."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ import pandas as pd
 from tnframe.cli.output import say
 from tnframe.core.engine.arrays import Array
 from tnframe.data import Examples, cells
-from tnframe.data.cells import Spelling
 from tnframe.data.columns import Column
 from tnframe.data.reading import Reading
 from tnframe.data.schema import Schema, column_of, find_columns, name_key
@@ -20,6 +20,7 @@ from tnframe.data.tables import Table, read_table
 from tnframe.layers.persistence import fingerprint
 
 RECOGNISED = "The model was trained on this data, so only its test rows are scored."
+_MOST_MARKS = 200
 _ODDITIES = {
     "empty": "Empty cells",
     "unseen": "Categories that training did not see",
@@ -29,10 +30,7 @@ _ODDITIES = {
 
 def label_keys(column: pd.Series) -> Array:
     """Text in which letter case, spaces and the spelling of a number do not count. "" is empty."""
-    keys = cells.keys(column)
-    distinct = keys.dropna().drop_duplicates()
-    if distinct.str.fullmatch(r"-?\d+[.,]0+").all():
-        keys = keys.str.replace(r"[.,]0+$", "", regex=True)
+    keys = cells.level_keys(column).str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True)
     return keys.fillna("").to_numpy(str)
 
 
@@ -74,7 +72,9 @@ class Split:
             return np.isin(rows.x, rows.split(wanted, self.seed)[1].x)
         ranks = self._times(table) if self.time else None
         if self.group:
-            groups, names = pd.factorize(cells.keys(column_of(frame, self.group)), True, False)
+            groups, names = pd.factorize(
+                cells.level_keys(column_of(frame, self.group)), True, False
+            )
             if ranks is None:
                 ranks = np.random.default_rng(self.seed).permutation(len(names))[groups]
             else:
@@ -104,15 +104,35 @@ def count_oddities(schema: Schema, codes: Array) -> None:
             say(f"{_ODDITIES[kind]}: {listed}")
 
 
-def open_table(source: str, wanted: Sequence[str], reading: Reading, earlier: Spelling) -> Table:
-    frame, spelling = read_table(Path(source), wanted, reading)
-    return Table(frame, spelling.seen_in(column for _, column in frame.items()).or_else(earlier))
+def open_table(source: str, names: Sequence[str], reading: Reading, schema: Schema) -> Table:
+    """A file for a model. Columns that it does not parse have no say in the file's spelling."""
+    frame, spelling = read_table(Path(source), [*schema.names, *names], reading)
+    return Table(frame, schema.spelling_of(frame, spelling))
+
+
+def marks_of(codes: Array) -> list[int]:
+    """The least short hashes of rows that occur once: a sample by which to know them again."""
+    marks, counts = np.unique(_hashes(codes), return_counts=True)
+    return marks[counts == 1][:_MOST_MARKS].tolist()
+
+
+def _hashes(codes: Array) -> Array:
+    return pd.util.hash_pandas_object(pd.DataFrame(codes), index=False).to_numpy() >> 32
+
+
+def warn_of_overlap(marks: Sequence[int], codes: Array) -> None:
+    if marks and (share := np.isin(marks, _hashes(codes)).mean()) > 0.2:
+        warnings.warn(
+            f"About {share:.0%} of the training rows are among those that are scored, so the score "
+            "is too good.",
+            stacklevel=2,
+        )
 
 
 def rows_to_predict(
     schema: Schema, source: str, reading: Reading, keep: Sequence[str]
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    frame, spelling = open_table(source, [*schema.names, *keep], reading, schema.spelling)
+    frame, spelling = open_table(source, keep, reading, schema)
     kept = frame.iloc[:, find_columns(frame, keep)].astype(object).fillna("")
     x = schema.typed(frame, spelling)
     count_oddities(schema, schema.encode(x))
@@ -124,7 +144,7 @@ def unseen_rows(
 ) -> tuple[pd.DataFrame, Array | None]:
     """Of the training file, its test rows."""
     names, classes, y = notes["targets"], notes["classes"], None
-    table = open_table(source, [*schema.names, *names], reading, schema.spelling)
+    table = open_table(source, names, reading, schema)
     present = set(map(name_key, table.frame.columns))
     if present.issuperset(map(name_key, names)):
         table, y = read_targets(table, names, bool(classes))
@@ -136,7 +156,9 @@ def unseen_rows(
             if fingerprint(schema.encode(x[~is_test])) == notes["training_rows"]:
                 say(RECOGNISED)
                 x, y = x[is_test], y[is_test]
-    count_oddities(schema, schema.encode(x))
+    count_oddities(schema, codes := schema.encode(x))
+    if y is not None:
+        warn_of_overlap(notes.get("marks", ()), codes)
     return x, as_classes(y, classes) if y is not None and classes else y
 
 
@@ -144,6 +166,8 @@ def as_classes(keys: Array, classes: Sequence[str]) -> Array:
     """Each label as the model spells it."""
     own = label_keys(pd.Series(classes, dtype=object))
     spellings = dict(zip(own.tolist(), classes, strict=True))
+    if len(spellings) < len(classes):
+        raise ValueError("The model's classes differ only in case or spacing. Score it in Python.")
     labels = np.array([spellings.get(key, key) for key in keys.tolist()])
     if (unknown := labels[~np.isin(labels, classes)]).size:
         text = f"{unknown.size:,} rows have a label new to the model, such as {str(unknown[0])!r}"

@@ -15,7 +15,10 @@ EMPTY = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
 NO_VALUE = ("none", "missing", "-", "--", ".", "\u2013", "\u2014")
 TRUTHS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 BLANKS = "[ \t\r\n\u00a0\u202f]+"
-_DECORATION = "[ '\u2019$€£¥%]"
+# Takes the zeros off a whole number, as in the 3.0 that a column with holes gets from pandas.
+WHOLE = r"^(-?\d+)(\.0+|,00?)$", r"\1"
+_SIGNS, _GAP = " ?[$€£¥%] ?", "(\\d)[ '\u2019](\\d{3})"
+_DISPUTED = "?"
 _NUMBER = {
     point: rf"[-+]?((\d+|[1-9]\d{{0,2}}(\{mark}\d{{2,3}})*\{mark}\d{{3}})(\{point}\d*)?"
     rf"|\{point}\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
@@ -27,41 +30,65 @@ _NAMED_MONTH = rf"(?:[a-z]+,? )?(?:\d\w*\W+(?:{_MONTHS})[a-z]*|(?:{_MONTHS})[a-z
 _SAMPLE = 5000
 
 
+def strings(items: Iterable[str]) -> tuple[str, ...]:
+    return tuple(items)
+
+
 @attrs.frozen
 class Spelling:
-    """How a source writes numbers and dates. None is not known.
+    """How a source writes numbers and dates. None is not known, and "?" is in dispute.
 
     Attributes:
-        separator: Between the cells of a text file.
+        separator: Between the cells of a file, or None for a frame.
         date_order: "dmy" or "mdy".
+        told: The fields that a user has set, which no cell overrules.
     """
 
     separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    told: tuple[str, ...] = attrs.field(default=(), converter=strings)
 
     def seen_in(self, columns: Iterable[pd.Series]) -> Self:
         """Fills in what the cells leave in no doubt."""
-        points, orders = set(), set()
+        ways: dict[str, set[str]] = {"decimal": set(), "date_order": set()}
         for column in (column for column in columns if not is_typed(column)):
             cells = keys(column.iloc[:: 1 + len(column) // _SAMPLE]).dropna().drop_duplicates()
             if 2 * number_shaped(cells).sum() > len(cells):
-                points |= _sure_points(_readings(cells))
-            else:
-                orders |= _sure_orders(cells.str.extract(_DAY_AND_MONTH))
-        point, order = (found.pop() if len(found) == 1 else None for found in (points, orders))
-        return attrs.evolve(
-            self, decimal=self.decimal or point, date_order=self.date_order or order
-        )
+                ways["decimal"] |= _sure_points(cells, _readings(cells)).keys()
+            elif 2 * date_shaped(cells).sum() > len(cells):
+                ways["date_order"] |= _sure_orders(cells, _date_parts(cells)).keys()
+        found: dict[str, Any] = {
+            field: getattr(self, field) or (own.pop() if len(own) == 1 else _DISPUTED)
+            for field, own in ways.items()
+            if own
+        }
+        return attrs.evolve(self, **found)
 
     def or_else(self, earlier: Self) -> Self:
-        """Fills in the rest from the training data, if this source is written alike."""
-        is_alike = (self.separator == ";") == (earlier.separator == ";")
-        return attrs.evolve(
-            self,
-            decimal=self.decimal or (earlier.decimal if is_alike else None),
-            date_order=self.date_order or earlier.date_order,
-        )
+        """Fills in the rest from the training data. Its decimal mark holds for like files."""
+        olds = {"date_order": earlier.date_order}
+        olds |= {"decimal": earlier.decimal} if self.separator == earlier.separator else {}
+        found: dict[str, Any] = {
+            field: old if getattr(self, field) in (None, old) else _DISPUTED
+            for field, old in olds.items()
+            if old not in (None, _DISPUTED) and field not in self.told
+        }
+        return attrs.evolve(self, **found)
+
+    def settle(self, field: str, sure: dict[str, pd.Series], doubtful: pd.Series) -> str | None:
+        """The way of one column, from its cells that allow only one and those that allow both."""
+        way = getattr(self, field)
+        if field in self.told or not sure:
+            return way
+        if len(sure) > 1:
+            first, second = (own.iloc[0] for own in sure.values())
+            raise ValueError(
+                f"The column {doubtful.name!r} has both {first!r} and {second!r}. Write all its "
+                "cells in one way."
+            )
+        ((own, cells),) = sure.items()
+        return own if way in (None, own) or len(cells) > len(doubtful) else _DISPUTED
 
 
 def is_typed(column: pd.Series) -> bool:
@@ -74,7 +101,7 @@ def as_text(value: Any) -> str:
 
 
 def keys(column: pd.Series) -> pd.Series:
-    """Cells as lower-case text with single spaces, in which 3 and 3.0 are alike. Empty is NA."""
+    """Cells as lower-case text with single spaces. Empty is NA."""
     if not isinstance(column.dtype, pd.StringDtype):
         column = column.astype(object).map(as_text, na_action="ignore")
     text = column.astype(TEXT)
@@ -84,13 +111,20 @@ def keys(column: pd.Series) -> pd.Series:
     return text.mask(text.isin(EMPTY))
 
 
+def level_keys(column: pd.Series) -> pd.Series:
+    """As `keys`, for categories and labels, in which 3 and 3.0 are alike."""
+    return keys(column).str.replace(*WHOLE, regex=True)
+
+
 def _matches(cells: pd.Series, pattern: str) -> Array:
     return cells.str.fullmatch(f"(?:{pattern})").fillna(False).to_numpy(bool)
 
 
 def _bare(cells: pd.Series) -> pd.Series:
     signed = cells.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    return signed.str.replace(_DECORATION, "", regex=True)
+    bare = signed.str.replace(_SIGNS, "", regex=True)
+    # Twice, since matches cannot overlap.
+    return bare.str.replace(_GAP, r"\1\2", regex=True).str.replace(_GAP, r"\1\2", regex=True)
 
 
 def _readings(cells: pd.Series) -> dict[str, Array]:
@@ -103,38 +137,42 @@ def number_shaped(cells: pd.Series) -> Array:
     return np.logical_or(*_readings(cells).values())
 
 
-def _sure_points(readings: dict[str, Array]) -> set[str]:
-    return {point for point, other in (".,", ",.") if np.any(readings[point] & ~readings[other])}
+def _sure_points(cells: pd.Series, readings: dict[str, Array]) -> dict[str, pd.Series]:
+    found = {point: cells[readings[point] & ~readings[other]] for point, other in (".,", ",.")}
+    return {point: own for point, own in found.items() if len(own)}
 
 
 def numbers(cells: pd.Series, spelling: Spelling, percent: bool) -> Array:
     """From `keys`. What is no number, or is in percent against `percent`, gives NaN."""
     readings, bare = _readings(cells), _bare(cells)
-    sure = _sure_points(readings)
-    point = sure.copy().pop() if len(sure) == 1 else spelling.decimal
     doubtful = cells[readings["."] & readings[","] & _matches(bare, ".*[.,].*")]
-    if point is None and len(sure) == 2:
-        first, second = (cells[readings[a] & ~readings[b]].iloc[0] for a, b in (".,", ",."))
-        raise ValueError(
-            f"The column {cells.name!r} has both {first!r} and {second!r}. Use one decimal mark."
-        )
-    if point is None and len(doubtful) and (spelling.separator == ";" or "," in "".join(doubtful)):
+    sure = _sure_points(cells, readings)
+    point = spelling.settle("decimal", sure, doubtful)
+    if point is None and spelling.separator != ";" and "," not in "".join(doubtful):
+        point = "."
+    if point not in (".", ",") and len(doubtful):
         raise ValueError(
             f"In the column {cells.name!r}, {doubtful.iloc[0]!r} has a decimal mark or a mark of "
-            "thousands, and no cell says which. Name the decimal mark with --decimal."
+            "thousands, and the data does not say which. Name the decimal mark with --decimal."
         )
-    point = point or "."
+    point, mark = ",." if point == "," else ".,"
     is_valid = readings[point] & (_matches(cells, ".*%") == percent)
-    plain = bare.where(is_valid).str.replace({".": ",", ",": "."}[point], "").str.replace(",", ".")
-    return plain.astype("float64[pyarrow]").to_numpy("float64", na_value=np.nan)
+    plain = bare.where(is_valid).str.replace(mark, "").str.replace(",", ".")
+    return plain.astype("float64[pyarrow]").to_numpy("float64", na_value=np.nan) / 100**percent
 
 
-def _sure_orders(parts: pd.DataFrame) -> set[str]:
-    first, second = (parts[k].dropna().astype(int) for k in (0, 2))
-    is_day_first = (first > 12).any() or (parts[1] == ".").any()
-    return {
-        order for order, holds in (("dmy", is_day_first), ("mdy", (second > 12).any())) if holds
+def _date_parts(cells: pd.Series) -> tuple[Array, Array, Array]:
+    """The two numbers before a year, or 0, and whether dots stand between them."""
+    parts = cells.str.extract(_DAY_AND_MONTH).fillna("0")
+    return parts[0].to_numpy(int), parts[2].to_numpy(int), (parts[1] == ".").to_numpy(bool)
+
+
+def _sure_orders(cells: pd.Series, parts: tuple[Array, ...]) -> dict[str, pd.Series]:
+    found = {
+        "dmy": cells[(parts[0] > 12) & (parts[1] <= 12)],
+        "mdy": cells[(parts[1] > 12) & (parts[0] <= 12)],
     }
+    return {order: own for order, own in found.items() if len(own)}
 
 
 def seconds(dates: Any) -> Array:
@@ -150,29 +188,33 @@ def date_shaped(cells: pd.Series) -> Array:
 
 def dates(cells: pd.Series, spelling: Spelling) -> Array:
     """Seconds from `keys`. What is no date gives NaN."""
-    parts = cells.str.extract(_DAY_AND_MONTH)
-    sure = _sure_orders(parts)
-    doubtful = cells[parts[0].astype("Int64").ne(parts[2].astype("Int64")).fillna(False)]
-    if len(sure) == 2:
+    first, second, is_dotted = parts = _date_parts(cells)
+    is_doubtful = (first != second) & (np.maximum(first, second) <= 12)
+    order = spelling.settle("date_order", _sure_orders(cells, parts), cells[is_doubtful])
+    if order is None and is_dotted[is_doubtful].all():
+        order = "dmy"
+    is_odd = (
+        order == "mdy"
+        and "date_order" not in spelling.told
+        and is_dotted.any()
+        and second.max() <= 12
+    )
+    if (order not in ("dmy", "mdy") or is_odd) and is_doubtful.any():
         raise ValueError(
-            f"The column {cells.name!r} has dates with the day first and with the month first, "
-            f"such as {doubtful.iloc[0]!r}. Write them all in one way."
+            f"In the column {cells.name!r}, the date {cells[is_doubtful].iloc[0]!r} has the day or "
+            "the month first, and the data does not say which. Give --date-order dmy or mdy."
         )
-    order = sure.pop() if sure else spelling.date_order
-    if order is None and len(doubtful):
-        raise ValueError(
-            f"In the column {cells.name!r}, the date {doubtful.iloc[0]!r} has the day or the month "
-            "first, and no cell says which. Give --date-order dmy or mdy."
-        )
-    text = cells.str.upper().where(date_shaped(cells) | _matches(cells, r"\d{8}"))
-    is_year_last = parts[0].notna()
-    found = np.full(len(cells), np.nan)
+    is_year_last, month = first > 0, second if order == "dmy" else first
+    is_date = (date_shaped(cells) | _matches(cells, r"\d{8}")) & (month <= 12)
+    text = cells.str.upper().where(is_date)
+    unix_times = cells.where(_matches(cells, r"\d{9,10}(\.\d+)?"))
+    found = np.array(unix_times.astype("float64[pyarrow]").to_numpy("float64", na_value=np.nan))
     for chosen, style, is_day_first in (
         (~is_year_last, "ISO8601", False),
         (~is_year_last, "mixed", False),
         (is_year_last, "mixed", order == "dmy"),
     ):
-        left = chosen.to_numpy() & np.isnan(found)
+        left = chosen & np.isnan(found)
         found[left] = seconds(
             pd.to_datetime(
                 text[left], format=style, dayfirst=is_day_first, errors="coerce", utc=True

@@ -20,25 +20,23 @@ _MOST_STRAY, _FEW_LEVELS = 0.2, 12
 _SAMPLE = 5000
 
 
-def _strings(items: Any) -> tuple[str, ...]:
-    return tuple(items)
-
-
 @attrs.frozen
 class Column:
     """How a column is read, as fixed at training.
 
     Attributes:
         levels: A category's keys. Its cells become their positions, or `UNSEEN`.
+        spellings: Its cells beyond ASCII as written, for a reader that knows less Unicode.
         blanks: Other text that counts as empty.
-        percent: Whether its numbers are written with %.
+        percent: Whether its numbers are written with %. They then are hundredths.
         span: The least and the largest value in training.
     """
 
     name: str
     kind: str
-    levels: tuple[str, ...] = attrs.field(default=(), converter=_strings, repr=False)
-    blanks: tuple[str, ...] = attrs.field(default=(), converter=_strings, repr=False)
+    levels: tuple[str, ...] = attrs.field(default=(), converter=cells.strings, repr=False)
+    spellings: tuple[str, ...] = attrs.field(default=(), converter=cells.strings, repr=False)
+    blanks: tuple[str, ...] = attrs.field(default=(), converter=cells.strings, repr=False)
     percent: bool = False
     span: tuple[float, ...] = attrs.field(default=(), converter=tuple)
 
@@ -48,15 +46,28 @@ class Column:
             raise ValueError(f"A column's kind is one of {list(KINDS)}. Received: {kind!r}.")
         kind = kind or _kind_of(column, spelling)
         if kind == "category":
-            levels = cells.keys(column.drop_duplicates()).dropna().unique()
-            return cls(str(column.name), kind, sorted(levels))
+            distinct = column.drop_duplicates()
+            foreign = sorted(
+                cell for cell in distinct if isinstance(cell, str) and not cell.isascii()
+            )
+            return cls(
+                str(column.name),
+                kind,
+                sorted(cells.level_keys(distinct).dropna().unique()),
+                foreign,
+            )
         sample = cells.keys(column[: 0 if cells.is_typed(column) else _SAMPLE]).dropna()
         found = cls(
             str(column.name), kind, percent=bool(2 * sample.str.endswith("%").sum() > len(sample))
         )
         values, stray = found._read(column, spelling)
         values = values[np.isfinite(values)]
-        span = (float(values.min()), float(values.max())) if values.size else ()
+        if stray and not values.size:
+            raise ValueError(
+                f"The column {found.name!r} has no cell of the kind {kind}, and holds text such as "
+                f"{stray[0]!r}. Give it another kind."
+            )
+        span: Any = (float(values.min()), float(values.max())) if values.size else ()
         return attrs.evolve(found, blanks=stray, span=span)
 
     def tolerating(self, column: pd.Series, spelling: Spelling) -> Self:
@@ -67,7 +78,7 @@ class Column:
         """Numbers in float64, with NaN for an empty cell. Dates are seconds since 1970."""
         values, stray = self._read(column, spelling)
         if stray:
-            row = np.flatnonzero(cells.keys(column).isin(stray))[0]
+            row = np.argmax(cells.keys(column).isin(stray) | cells.level_keys(column).isin(stray))
             what = {"boolean": "true or false", "date": "dates"}.get(
                 self.kind, "numbers with %" if self.percent else "plain numbers"
             )
@@ -81,7 +92,7 @@ class Column:
     def typed(self, column: pd.Series, spelling: Spelling) -> Any:
         """The cells in one form, which `encode` reads as it would these."""
         if self.kind == "category":
-            return cells.keys(column).array
+            return cells.level_keys(column).array
         values = self.encode(column, spelling)
         return pd.to_datetime(values * 1000, unit="ms") if self.kind == "date" else values
 
@@ -98,6 +109,8 @@ class Column:
             return values, []
         codes, distinct = _factorised(column)
         stray: list[str] = []
+        if self.kind in ("category", "boolean"):
+            distinct = cells.level_keys(distinct)
         if self.kind == "category":
             values = np.where(distinct.isna(), np.nan, self._index.get_indexer(distinct))
         else:

@@ -92,6 +92,9 @@ class Schema:
         pairs = zip(self.columns, parts, strict=True)
         return pd.DataFrame({column.name: column.typed(part, spelling) for column, part in pairs})
 
+    def spelling_of(self, x: Any, spelling: Spelling) -> Spelling:
+        return self._parts(x, spelling)[1]
+
     def tolerating(self, frame: pd.DataFrame) -> Self:
         parts, spelling = self._parts(frame, self.spelling)
         pairs = zip(self.columns, parts, strict=True)
@@ -111,11 +114,12 @@ class Schema:
     def _parts(self, x: Any, spelling: Spelling | None) -> tuple[Sequence[pd.Series], Spelling]:
         x = pd.DataFrame([x]) if isinstance(x, pd.Series | Mapping) else x
         frame = as_frame(x)
-        if self.is_named and has_names(x):
+        if has_names(x) and (self.is_named or set(self.names) <= set(frame.columns)):
             frame = frame.iloc[:, find_columns(frame, self.names)]
         elif frame.shape[1] != len(self.columns):
             raise ValueError(
-                f"The model takes {len(self.columns)} columns, and the data has {frame.shape[1]}."
+                f"The model takes {len(self.columns)} columns, and the data has {frame.shape[1]}. "
+                "Where either has no names, give just those columns, in their order."
             )
         parts = [column for _, column in frame.items()]
         pairs = zip(self.columns, parts, strict=True)
@@ -124,7 +128,7 @@ class Schema:
 
 
 def has_names(x: Any) -> bool:
-    return hasattr(x, "columns") and any(isinstance(name, str) for name in x.columns)
+    return hasattr(x, "columns") and list(x.columns) != list(range(len(x.columns)))
 
 
 def as_frame(x: Any) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.csv
@@ -45,7 +46,7 @@ def read_table(path: Path, wanted: Sequence[str], reading: Reading) -> Table:
         elif suffix in (".csv", ".tsv", ".tab", ".txt"):
             frame, separator = _read_text(path, wanted)
         else:
-            frame, separator = _read_sheet(path, wanted, reading.sheet), "\t"
+            frame, separator = _read_sheet(path, wanted, reading.sheet), "sheet"
     except (
         pyarrow.ArrowException,
         python_calamine.CalamineError,
@@ -61,7 +62,8 @@ def read_table(path: Path, wanted: Sequence[str], reading: Reading) -> Table:
     for place in range(frame.shape[1] if reading.empty else 0):
         column = frame.iloc[:, place]
         frame.isetitem(place, column.mask(cells.keys(column).isin(empty)))
-    return Table(frame, Spelling(separator, reading.decimal, reading.date_order))
+    told = [field for field in ("decimal", "date_order") if getattr(reading, field)]
+    return Table(frame, Spelling(separator, reading.decimal, reading.date_order, told))
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -76,9 +78,15 @@ def _read_sheet(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.Data
         with zipfile.ZipFile(path) as archive:
             check_memory(4 * sum(i.file_size for i in archive.infolist()), f"Reading {path}", _FIX)
     options: dict[str, Any] = {"header": None, "dtype": object, "keep_default_na": False}
-    grid = pd.read_excel(path, sheet or 0, engine="calamine", **options).map(cells.as_text)
+    grid = pd.read_excel(path, sheet or 0, engine="calamine", **options).map(_sheet_text)
     top = _header(grid[:_LINES_SEEN].to_numpy().tolist(), wanted)
     return _tidy(grid[top:].astype(cells.TEXT))
+
+
+def _sheet_text(cell: Any) -> str:
+    """A fourth decimal shows that a number's point is no mark of thousands."""
+    text = cells.as_text(cell)
+    return text + "0" * (isinstance(cell, float) and text[-4:-3] == ".")
 
 
 def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
@@ -89,13 +97,14 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     found = min(readings, key=lambda reading: reading.encoding == _ENCODINGS[-1], default=None)
     if found is None:
         raise ValueError(f"{path} is not text in a usual encoding. Save it as UTF-8.")
-    # A quote opens a cell only as its first character.
-    text = re.sub(r'([,;|]) +"(?!["\r\n,;|])', r'\1"', str(found))
+    text = str(found)
     start = text[: 2**22]
 
     def records(separator: str) -> list[tuple[list[str], int]]:
         """The first ones, each with the number of lines up to its end."""
-        reader = csv.reader(io.StringIO(start, newline=""), delimiter=separator)
+        reader = csv.reader(
+            io.StringIO(start, newline=""), delimiter=separator, skipinitialspace=True
+        )
         return [(row, reader.line_num) for row in itertools.islice(reader, _LINES_SEEN)]
 
     def regularity(separator: str) -> tuple[int, int]:
@@ -111,7 +120,10 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
     top = _header([row for row, _ in rows], wanted)
     width, above = len(rows[top][0]), rows[top - 1][1] if top else 0
     skipped = sum(map(len, itertools.islice(io.StringIO(start, newline=""), above)))
-    source = pyarrow.BufferReader(text[skipped:].encode())
+    # For pyarrow, a quote opens a cell only as its first character.
+    mark = re.escape(separator)
+    text = re.sub(rf'{mark} +"(?!["\r\n{mark}])', f'{separator}"', text[skipped:])
+    source, is_closed = pyarrow.BufferReader(text.encode()), text[-999:].rstrip().endswith('"')
     del readings, found, text
 
     def on_uneven(row: Any) -> str:
@@ -130,6 +142,11 @@ def _read_text(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string())),
     )
+    lines = str(grid[-1][-1]).strip().splitlines()
+    if len(lines) > 1 and not is_closed:
+        raise ValueError(
+            f"In {path}, the quote before {lines[0][:60]!r} is never closed. Close it."
+        )
     return _tidy(grid.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))), separator
 
 
@@ -152,7 +169,8 @@ def _tidy(grid: pd.DataFrame) -> pd.DataFrame:
     """Takes the first line as names. Drops empty lines, repeated headers and empty margins."""
     if grid.empty:
         return grid
-    columns, is_blank, is_header = {}, True, True
+    columns = {}
+    is_blank = is_header = pd.Series(True, grid.index[1:])
     for place, (_, column) in enumerate(grid.items()):
         column = column.str.strip()
         name, body = column.iloc[0], column.iloc[1:]
@@ -162,4 +180,6 @@ def _tidy(grid: pd.DataFrame) -> pd.DataFrame:
     if not columns:
         return pd.DataFrame()
     frame = pd.concat(columns.values(), axis=1)
+    if inner := np.sum(is_blank & (~is_blank)[::-1].astype(bool).cummax()[::-1]):
+        warnings.warn(f"Skipped {inner:,} rows in which every cell is empty.", stacklevel=2)
     return frame[~(is_blank | is_header)].reset_index(drop=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from tnframe import tabular
@@ -70,16 +71,18 @@ def export(model: Any, folder: str | os.PathLike[str]) -> dict[str, str]:
 
 
 def _lookup(column: Column) -> Any:
-    known = (
-        cells.TRUTHS if column.kind == "boolean" else {k: n for n, k in enumerate(column.levels)}
-    )
-    values = dict.fromkeys(_empties(column), np.nan) | known
-    # TensorFlow cannot normalise text, so an accent that stands apart gets a key of its own.
-    values = {unicodedata.normalize("NFD", key): code for key, code in values.items()} | values
-    start = tf.lookup.KeyValueTensorInitializer(
-        list(values), np.array(list(values.values()), float)
-    )
+    known = [*cells.TRUTHS] if column.kind == "boolean" else [*column.levels, *column.spellings]
+    # TensorFlow cannot normalise text, so each way to write a level gets a key of its own.
+    written = [*_empties(column), *known, *(unicodedata.normalize("NFD", cell) for cell in known)]
+    codes = column.encode(pd.Series(written, dtype=object), cells.Spelling())
+    values = dict(zip(_keys(tf.constant(written)).numpy()[::-1], codes[::-1], strict=True))
+    start = tf.lookup.KeyValueTensorInitializer(list(values), np.array(list(values.values())))
     return tf.lookup.StaticHashTable(start, UNSEEN)
+
+
+def _keys(text: Any) -> Any:
+    spaced = tf.strings.strip(tf.strings.regex_replace(text, cells.BLANKS, " "))
+    return tf.strings.regex_replace(tf.strings.lower(spaced, "utf-8"), *cells.WHOLE)
 
 
 def _empties(column: Column) -> tuple[str, ...]:
@@ -90,9 +93,7 @@ def _encode(column: Column, values: Any, lookup: Any) -> Any:
     """The counterpart of `Column.encode`."""
     if column.kind == "number":
         return values
-    keys = tf.strings.lower(
-        tf.strings.strip(tf.strings.regex_replace(values, cells.BLANKS, " ")), "utf-8"
-    )
+    keys = _keys(values)
     if column.kind == "category":
         return lookup.lookup(keys)
     if column.kind == "boolean":

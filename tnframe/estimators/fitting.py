@@ -88,7 +88,7 @@ def fit_table(
         network.calibrate(featurize.probe(sample[..., None]))
         network.set_cores(cores)
     else:
-        sizes = {"bond_dim": recipe.bond_dim} if recipe.bond_dim else {}
+        sizes: dict[str, Any] = {"bond_dim": recipe.bond_dim} if recipe.bond_dim else {}
         network = TensorNetwork(recipe.architecture, goal.units, **sizes, **options)
         is_held_out = _folds(goal, groups, 10, rng) == 0
         history = _fit_by_keras(network, cases, goal, recipe, is_held_out, is_interrupted)
@@ -131,6 +131,10 @@ def _folds(goal: Goal, groups: Any, count: int, rng: np.random.Generator) -> Arr
     """Even in the first target, or with all rows of a group in one."""
     if groups is not None:
         numbers, distinct = pd.factorize(np.asarray(groups), use_na_sentinel=False)
+        if len(distinct) < 2:
+            raise ValueError(
+                "`groups` are held out in turn, so there must be two or more. Drop it."
+            )
         return (rng.permutation(len(distinct)) % count)[numbers]
     order = rng.permutation(len(goal.y))
     return np.argsort(order[np.argsort(goal.y[order, 0], kind="stable")]) % count

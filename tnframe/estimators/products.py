@@ -186,7 +186,9 @@ class Products:
         )
         if seen and not goal.class_counts:
             # Squared error counts in units of the noise, so the prior weighs as it should.
-            self._noise += 0.1 * ((errors[:, None] * len(batch) / seen).clip(1e-6) - self._noise)
+            self._noise += 0.1 * (
+                (np.reshape(errors, (-1, 1)) * len(batch) / seen).clip(1e-6) - self._noise
+            )
         to_scaled = np.reshape(to_matrices, weights.factors.shape) * self._inward
         to_gates = np.sum(to_scaled * weights.factors, axis=(2, 3), keepdims=True)
         decay = self._schedule.alpha * (0.6 if goal.class_counts else 1.5) / count

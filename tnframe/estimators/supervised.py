@@ -96,7 +96,7 @@ class _Supervised(BaseEstimator):
         self.model_ = whole_model(layers, schema, goal, {**notes, "history": history})
         self.schema_, self.history_, self.n_features_in_ = schema, history, frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
-        if has_names(X):
+        if has_names(X) and all(isinstance(name, str) for name in frame):
             self.feature_names_in_ = np.array(schema.names, object)
 
     def _checked_targets(self, y: Any, dtype: Any) -> Array:
@@ -104,7 +104,8 @@ class _Supervised(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if (empty := np.argwhere(pd.isna(np.atleast_1d(np.asarray(y))))).size:
+        y = np.asarray(y)
+        if (empty := np.argwhere(pd.isna(np.atleast_1d(y)))).size:
             raise ValueError(
                 f"`y` must not contain NaN, and row {empty[0, 0]} does. Leave out such rows."
             )

@@ -62,7 +62,6 @@ def report(
     if schema := tabular.schema_of(model):
         x, y = schema.typed(x), tabular.class_numbers_of(model, y)
         outputs = tabular.scores(model, schema.encode(x))
-        y = y if "classes" in notes else None
     else:
         outputs = model.predict(as_numbers("x", x), 256, verbose=0).reshape(len(x), -1)
     class_names = notes.get("classes") if class_names is None else class_names
