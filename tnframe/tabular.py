@@ -8,15 +8,17 @@ from typing import Any
 import keras
 import numpy as np
 
+from tnframe.batching import predict_evenly
 from tnframe.core.engine.arrays import Array
 from tnframe.core.engine.threads import thread_map
 from tnframe.data.labels import encode_labels
 from tnframe.data.schema import Schema
+from tnframe.layers.backend import widest_float
 from tnframe.layers.inspection import notes_of, sole_network
 from tnframe.layers.persistence import current_config
 from tnframe.progress import track
 
-_ENTRIES_AT_ONCE = 2**21
+_ENTRIES_AT_ONCE, _CELLS_WORTH_COMPILING, _BATCH = 2**21, 5e6, 1000
 
 
 def keras_model(model: Any) -> keras.Model:
@@ -63,7 +65,9 @@ def class_numbers_of(model: keras.Model, y: Any) -> Any:
 
 
 def scores(model: keras.Model, codes: Array) -> Array:
-    """The outputs for encoded rows. On NumPy, so that no number of rows waits for a compilation."""
+    """The outputs for encoded rows. Few run on NumPy, and so wait for no compilation."""
+    if codes.size > _CELLS_WORTH_COMPILING and widest_float() == "float64":
+        return predict_evenly(model, codes, _BATCH)
     _, featurize, network, rescaling = model.layers
 
     def part(rows: Array) -> Array:

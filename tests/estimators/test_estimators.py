@@ -236,3 +236,10 @@ def test_an_export_knows_each_spelling_of_training(tmp_path):
     tnframe.export(model, tmp_path / "served")
     served, rows = tf.saved_model.load(tmp_path / "served"), {"k": np.array([*levels, "3.0", "x"])}
     np.testing.assert_allclose(served.serve(rows)["prediction"], model.predict(pd.DataFrame(rows)))
+
+
+def test_many_rows_are_compiled_and_give_the_same(regressor, monkeypatch):
+    expected = regressor.predict(odd_rows())
+    monkeypatch.setattr("tnframe.tabular._CELLS_WORTH_COMPILING", 0)
+    monkeypatch.setattr("tnframe.tabular._BATCH", 4)
+    np.testing.assert_allclose(regressor.predict(odd_rows()), expected, rtol=1e-12)

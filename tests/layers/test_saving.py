@@ -6,10 +6,12 @@ from pathlib import Path
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 
 import tnframe
 from tests.models import scramble, sequential, toy_rows
+from tnframe import tabular
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -39,6 +41,13 @@ def test_the_file_of_format_1_opens_whole():
     assert model.get_layer("notes").notes == {"classes": ["a", "b"]}
     losses = model.fit(x, np.arange(len(x)) % 2, epochs=3, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
+
+
+def test_a_table_model_of_format_1_opens_whole():
+    model = tnframe.load_model(FIXTURES / "format-1-table.keras")
+    rows = json.loads((FIXTURES / "format-1-table.json").read_text())
+    codes = tnframe.schema_of(model).encode(pd.DataFrame(rows["x"]))
+    np.testing.assert_allclose(tabular.scores(model, codes), rows["outputs"], rtol=1e-9)
 
 
 def test_training_a_loaded_model_starts_from_its_weights(tmp_path):

@@ -41,9 +41,9 @@ def analyze(
         raise ValueError(f"{name} has no setting {key!r}. Choose from: {', '.join(choices)}.")
     found = _read(sources, reading, rows)
     words = {"model": "a MODEL", "x": "DATA"}
-    for key in (key for key in words if key in found and not {"model", key} & inputs.keys()):
-        if key == "x" or "x" not in found:
-            raise ValueError(f"{name} does not take {words[key]}. Leave it out.")
+    if found and not {"model", "x"} & found.keys() & inputs.keys():
+        given = " or ".join(words[key] for key in words if key in found)
+        raise ValueError(f"{name} does not take {given}. Leave it out.")
     if "model" in found and "model" not in inputs:
         say(f"{name} looks at the data alone.")
     arguments = {key: value for key, value in found.items() if key in inputs} | arguments

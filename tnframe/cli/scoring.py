@@ -10,6 +10,7 @@ import numpy as np
 
 import tnframe
 from tnframe import data, tabular
+from tnframe.batching import predict_evenly
 from tnframe.cli import tables
 from tnframe.cli.output import say, write_csv
 from tnframe.cli.targets import Targets
@@ -19,7 +20,6 @@ from tnframe.data.reading import Reading
 from tnframe.estimators.goals import probabilities
 from tnframe.layers.inspection import class_threshold, notes_of, suits_xla, was_trained_on_classes
 from tnframe.layers.persistence import fingerprint
-from tnframe.progress import progress_bar
 
 _BATCH = 256
 # Beyond this factor between ranges, data is in other units and not merely unusual.
@@ -105,13 +105,7 @@ def outputs_for(model: keras.Model, x: Any) -> Array:
         return tabular.scores(model, schema.encode(x))
     # Compiled code gives NaN where the layers would raise from deep inside a graph.
     model.jit_compile = suits_xla(model)
-    size, parts = min(len(x), _BATCH), []
-    with progress_bar() as bar:
-        for start in bar.track(range(0, len(x), size), description="Predicting"):
-            # A last batch of another size would cost a second compilation.
-            batch = x.take(range(start, start + size), axis=0, mode="clip")
-            parts.append(model.predict_on_batch(batch).reshape(size, -1))
-    outputs = np.concatenate(parts)[: len(x)]
+    outputs = predict_evenly(model, x, _BATCH)
     for row in np.flatnonzero(~np.isfinite(outputs).all(axis=1))[:1]:
         try:
             model(x[row : row + 1])

@@ -9,26 +9,25 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
-from sklearn.metrics import balanced_accuracy_score, r2_score
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import tnframe
 from tnframe.cli import reports, scoring, tables
 from tnframe.cli.interruption import StopOnSignal
 from tnframe.cli.output import say
 from tnframe.cli.request import TableRequest, parse_setting
+from tnframe.cli.table_columns import choose_columns, find_giveaways
 from tnframe.core.engine.arrays import Array
 from tnframe.data import cells, is_table
-from tnframe.data.columns import KINDS, Column, looks_like_identifier
+from tnframe.data.columns import Column
 from tnframe.data.examples import TEST_SHARE
-from tnframe.data.schema import Schema, column_of, find_columns, name_key
+from tnframe.data.schema import column_of, find_columns, name_key
 from tnframe.data.tables import Table, read_table
 from tnframe.estimators.fitting import Recipe, fit_table, whole_model
 from tnframe.estimators.goals import Goal
 from tnframe.layers.persistence import fingerprint
 
-_USUAL_TARGETS = ("target", "label", "class", "y")
-_GIVEAWAY_SCORE, _GIVEAWAY_ROWS = 0.995, 6000
+_USUAL_TARGETS = ("target", "label")
+_MOST_CODES = 12
 
 
 def train(
@@ -48,8 +47,8 @@ def train(
         test, test_y = Table(table.frame[is_test], table.spelling), y[is_test]
         table, y = Table(table.frame[~is_test], table.spelling), y[~is_test]
     classes, goal = _goal(table.frame, names, y)
-    schema, codes, aside = _read_columns(table, names, request)
-    giveaways = _giveaways(schema, codes, goal)
+    schema, codes, aside = choose_columns(table, names, request)
+    giveaways = find_giveaways(schema, codes, goal)
     groups = request.group and cells.level_keys(column_of(table.frame, request.group))
     if not split:
         test = tables.open_table(str(request.test), names, request.reading, schema)
@@ -114,7 +113,7 @@ def _recipe(request: TableRequest) -> Recipe:
 
 
 def _target_names(frame: pd.DataFrame, asked: Sequence[str]) -> list[str]:
-    usual = [name for name in frame.columns if name_key(name) in _USUAL_TARGETS[:2]]
+    usual = [name for name in frame.columns if name_key(name) in _USUAL_TARGETS]
     if not asked and len(usual) != 1:
         raise ValueError(
             f"Name the column to predict with --target, one of: {', '.join(map(str, frame))}."
@@ -140,10 +139,10 @@ def _classifies(table: Table, names: Sequence[str], task: str | None) -> bool:
     distinct = np.unique(values[~np.isnan(values)])
     if not np.array_equal(distinct, np.floor(distinct)):
         return False
-    are_codes = len(distinct) <= min(12, len(values) / 10) and np.ptp(
-        [*distinct, *distinct[:1]] or [0]
-    ) < 2 * len(distinct)
-    return len(distinct) <= 3 or are_codes
+    count = len(distinct)
+    return count <= 3 or (
+        count <= min(_MOST_CODES, len(values) / 10) and np.ptp(distinct) < 2 * count
+    )
 
 
 def _split(request: TableRequest) -> tables.Split | None:
@@ -183,87 +182,3 @@ def _goal(frame: pd.DataFrame, names: Sequence[str], y: Array) -> tuple[list[str
     classes = spelled.groupby(numbers).agg(lambda own: own.mode()[0]).tolist()
     say(f"Target {names[0]}: the classes {', '.join(classes[:20])}. --task changes that.")
     return classes, Goal.of(numbers[:, None], np.ones(len(y)), [len(keys)])
-
-
-def _read_columns(
-    table: Table, targets: Sequence[str], request: TableRequest
-) -> tuple[Schema, Array, dict[str, str]]:
-    """Prints how each column is read. Also gives those set aside, with the reasons."""
-    frame, kinds = table.frame, {}
-    for name, _, kind in (setting.rpartition("=") for setting in request.columns):
-        if not name or kind not in (*KINDS, "ignore"):
-            raise ValueError(
-                f"--column takes NAME=KIND, with one of {', '.join(KINDS)} and ignore."
-            )
-        kinds[column_of(frame, name).name] = kind
-    aside = {name: "as asked" for name, kind in kinds.items() if kind == "ignore"}
-    if request.group and (group := column_of(frame, request.group).name) not in kinds:
-        aside[group] = "it names the groups"
-    frame = frame.drop(columns=[name for name in frame if name in aside or str(name) in targets])
-    schema = Schema.infer(frame, {k: v for k, v in kinds.items() if k in frame}, table.spelling)
-    codes = schema.encode(frame, table.spelling) if frame.size else np.empty((len(frame), 0))
-    for column, values in zip(schema.columns, codes.T, strict=True):
-        if np.isnan(values).all():
-            aside[column.name] = "it is empty"
-        elif column.name not in kinds and looks_like_identifier(column, values):
-            aside[column.name] = "it looks like an identifier"
-        else:
-            say(f"  {column.name}: {_describe(column, values)}")
-    for name, reason in aside.items():
-        say(f"  {name}: set aside, since {reason}".replace("since as", "as"))
-    kept = [place for place, name in enumerate(schema.names) if name not in aside]
-    if not kept:
-        raise ValueError("No column is left to learn from. --column NAME=KIND keeps one.")
-    columns = tuple(schema.columns[place] for place in kept)
-    return attrs.evolve(schema, columns=columns), codes[:, kept], aside
-
-
-def _describe(column: Column, values: Array) -> str:
-    text = column.kind
-    if column.kind == "category":
-        text += f" of {len(column.levels):,} levels"
-    elif column.kind == "date" and column.span:
-        text += " from {} to {}".format(*pd.to_datetime(column.span, unit="s"))
-    elif column.kind == "number" and column.span:
-        text += " from {:.10g} to {:.10g}".format(*column.span)
-    if empty := np.isnan(values).sum():
-        text += f", {empty:,} empty"
-    if column.blanks:
-        warnings.warn(
-            f"The column {column.name!r} has other text, such as {column.blanks[0]!r}, which "
-            f"counts as empty. If it holds codes, give --column '{column.name}=category'.",
-            stacklevel=2,
-        )
-    return text
-
-
-def _giveaways(schema: Schema, codes: Array, goal: Goal) -> list[str]:
-    """Warns of each column from which alone a decision tree gets other rows' targets right."""
-    rows = np.random.default_rng(0).permutation(len(codes))[:_GIVEAWAY_ROWS]
-    checked, fitted = np.split(rows, [len(rows) // 3])
-    found = []
-    for name, values in zip(schema.names, codes.T if len(checked) >= 10 else (), strict=False):
-        x = (
-            pd.Series(values)
-            .iloc[rows]
-            .rank(na_option="top")
-            .reindex(range(len(codes)))
-            .to_numpy()[:, None]
-        )
-        for y in goal.y.T:
-            tree = (DecisionTreeClassifier if goal.class_counts else DecisionTreeRegressor)(
-                random_state=0
-            )
-            predicted = tree.fit(x[fitted], y[fitted]).predict(x[checked])
-            with warnings.catch_warnings(action="ignore"):
-                score = (balanced_accuracy_score if goal.class_counts else r2_score)(
-                    y[checked], predicted
-                )
-            if score >= _GIVEAWAY_SCORE and np.ptp(y[checked]) and name not in found:
-                found.append(name)
-                warnings.warn(
-                    f"The column {name!r} gives the target away. If it is not known when you "
-                    f"predict, leave it out with --column '{name}=ignore'.",
-                    stacklevel=2,
-                )
-    return found

@@ -72,7 +72,10 @@ class Column:
 
     def tolerating(self, column: pd.Series, spelling: Spelling) -> Self:
         """A copy that takes the text of this column which it cannot read as empty."""
-        return attrs.evolve(self, blanks=sorted({*self.blanks, *self._read(column, spelling)[1]}))
+        with contextlib.suppress(ValueError):
+            stray = self._read(column, spelling)[1]
+            return attrs.evolve(self, blanks=sorted({*self.blanks, *stray}))
+        return self
 
     def encode(self, column: pd.Series, spelling: Spelling) -> Array:
         """Numbers in float64, with NaN for an empty cell. Dates are seconds since 1970."""
@@ -152,10 +155,8 @@ def _kind_of(column: pd.Series, spelling: Spelling) -> str:
         return "category"
     if cells.is_typed(column):
         return {"b": "boolean", "M": "date"}.get(column.dtype.kind, "number")
-    if isinstance(column.dtype, pd.StringDtype) and column.str.match(r"\s*0\d+\s*$").any():
-        return "category"
     if spelling.separator and _plain(column, spelling) is not None:
-        return "number"
+        return "category" if _are_padded_codes(column) else "number"
     codes, distinct = _factorised(column)
     counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
     is_filled = (distinct.notna() & ~distinct.isin(cells.NO_VALUE)).to_numpy(bool)
@@ -164,7 +165,7 @@ def _kind_of(column: pd.Series, spelling: Spelling) -> str:
         return "boolean"
     # In a frame, digits that were left as text are codes.
     is_text = spelling.separator is None and pd.api.types.infer_dtype(column) == "string"
-    if (is_text and distinct.str.fullmatch(r"\d+").all()) or distinct.str.fullmatch(r"0\d+").any():
+    if (is_text and distinct.str.fullmatch(r"\d+").all()) or _are_padded_codes(distinct):
         return "category"
     for kind, is_read in (("number", cells.number_shaped), ("date", cells.date_shaped)):
         stray = counts[~is_read(distinct)].sum()
@@ -172,6 +173,11 @@ def _kind_of(column: pd.Series, spelling: Spelling) -> str:
         if not stray or is_mostly:
             return kind
     return "category"
+
+
+def _are_padded_codes(text: pd.Series) -> bool:
+    """Whether some are digits with a leading zero, and none is a fraction."""
+    return text.str.fullmatch(r"0\d+").any() and not text.str.fullmatch(r"-?\d*[.,]\d+").any()
 
 
 def looks_like_identifier(column: Column, values: Array) -> bool:

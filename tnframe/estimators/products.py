@@ -37,6 +37,27 @@ class Weights(NamedTuple):
 _RATES = Weights(1.0, 0.5, 1.0, 0.3)
 
 
+class _Adam:
+    """Changes weights in place, and keeps their running average."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._weights, self.average = weights, Weights(*map(np.copy, weights))
+        self._means, self._squares = (Weights(*map(np.zeros_like, weights)) for _ in range(2))
+
+    def update(self, gradients: Weights, rate: float, step: int) -> None:
+        rate *= (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+        states = self._weights, self._means, self._squares, self.average
+        for gradient, own, weight, mean, square, smooth in zip(
+            gradients, _RATES, *states, strict=True
+        ):
+            # One step size for a factor's features keeps the smooth ones the quickest.
+            power = np.mean(gradient**2, -1, keepdims=True) if gradient.ndim == 4 else gradient**2
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (power - square)
+            weight -= rate * own * mean / (np.sqrt(square) + 1e-12)
+            smooth += 0.1 * (weight - smooth)
+
+
 @attrs.frozen
 class Schedule:
     members: int
@@ -88,8 +109,7 @@ class Products:
             self._rng.permutation(np.flatnonzero(self._folds == member))[:_MOST_VALIDATION_ROWS]
             for member in range(schedule.members)
         ]
-        average = Weights(*map(np.copy, current))
-        first, second = (Weights(*map(np.zeros_like, current)) for _ in range(2))
+        adam = _Adam(current)
         self.weights = Weights(*map(np.copy, current._replace(factors=0 * current.factors)))
         best = self._held_out_loss(self.weights, held_out)
         checks = set(np.ceil(schedule.steps * np.linspace(0, 1, _CHECKS + 1) ** 1.7).tolist())
@@ -97,23 +117,11 @@ class Products:
             for step in track(range(1, schedule.steps + 1), "Training"):
                 cosine = 0.52 + 0.5 * math.cos(math.pi * step / schedule.steps)
                 rate = schedule.learning_rate * min(1, step / _WARM_UP) * cosine
-                rate *= (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-                gradients = self._gradients(current, pool_map)
-                for weight, gradient, mean, square, smooth, own in zip(
-                    current, gradients, first, second, average, _RATES, strict=True
-                ):
-                    mean += 0.1 * (gradient - mean)
-                    # One step size for a factor's features keeps the smooth ones the quickest.
-                    power = gradient**2
-                    square += 0.01 * (
-                        (power.mean(-1, keepdims=True) if power.ndim == 4 else power) - square
-                    )
-                    weight -= rate * own * mean / (np.sqrt(square) + 1e-12)
-                    smooth += 0.1 * (weight - smooth)
+                adam.update(self._gradients(current, pool_map), rate, step)
                 if step in checks or is_interrupted():
-                    loss = self.history[step] = self._held_out_loss(average, held_out)
+                    loss = self.history[step] = self._held_out_loss(adam.average, held_out)
                     if loss <= best or (not schedule.early_stopping and math.isfinite(loss)):
-                        best, self.weights = loss, Weights(*map(np.copy, average))
+                        best, self.weights = loss, Weights(*map(np.copy, adam.average))
                     if is_interrupted():
                         return
         if not any(map(math.isfinite, self.history.values())):

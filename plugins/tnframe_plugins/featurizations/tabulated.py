@@ -60,6 +60,17 @@ class Tabulated(tnframe.Featurization):
         return [(period, _unpacked(text)) for period, text in [(0.0, self.table), *self.cycles]]
 
     @cached_property
+    def _slopes(self) -> list[Array]:
+        """From each line to the next knot's, and 0 for the last knot and for empty cells."""
+        found = []
+        for _, table in self._parts:
+            steps = np.diff(table[: len(_knots(table))], axis=0)
+            found.append(
+                np.pad(steps[:, 1:] / steps[:, :1], [(0, len(table) - len(steps)), (0, 0)])
+            )
+        return found
+
+    @cached_property
     def _takes_empty(self) -> bool:
         return all(np.isnan(table[-1, 0]) for _, table in self._parts)
 
@@ -83,20 +94,20 @@ class Tabulated(tnframe.Featurization):
         flat = xp.reshape(x, (-1,))
         finite = xp.clip(flat, -1e30, 1e30)
         parts = [
-            _interpolate(xp, table, xp.mod(finite, period) if period else flat)
-            for period, table in self._parts
+            _interpolate(xp, table, slopes, xp.mod(finite, period) if period else flat)
+            for (period, table), slopes in zip(self._parts, self._slopes, strict=True)
         ]
         vectors = xp.concatenate(parts, axis=1) if self.cycles else parts[0]
         return xp.reshape(vectors, (*xp.shape(x), vectors.shape[1]))
 
 
-def _interpolate(xp: tnframe.Namespace, table: Array, x: Array) -> Array:
+def _interpolate(xp: tnframe.Namespace, table: Array, slopes: Array, x: Array) -> Array:
     knots, is_empty = _knots(table), xp.isnan(x)
-    slopes = np.zeros_like(table[:, 1:])
-    slopes[: len(knots) - 1] = np.diff(table[: len(knots), 1:], axis=0) / np.diff(knots)[:, None]
-    points, vectors, slopes = (xp.array(a, x.dtype) for a in (knots, table[:, 1:], slopes))
+    points, lines, slopes = (
+        a if isinstance(x, np.ndarray) else xp.array(a, x.dtype) for a in (knots, table, slopes)
+    )
     x = xp.where(is_empty, points[0], xp.minimum(xp.maximum(x, points[0]), points[-1]))
     below = xp.searchsorted(points, x, side="right") - 1
     line = xp.where(is_empty, len(table) - 1, below)
     step = (x - xp.take(points, below, axis=0))[:, None]
-    return xp.take(vectors, line, axis=0) + step * xp.take(slopes, line, axis=0)
+    return xp.take(lines, line, axis=0)[:, 1:] + step * xp.take(slopes, line, axis=0)
