@@ -30,7 +30,8 @@ def closed_forms(_):
     _, seconds = timed(tnframe.analyze, "rank_bounds", features=784, max_degree=5)
     print(f"Ranks of 784 features to degree 5, with imports: {seconds} s")
     covariance = tnframe.GaussianField.markov("neighbour").covariance
-    print(f"An exact curve of 26 sides, with imports: {information(covariance=covariance)[1]} s")
+    for when in ("with imports", "again"):
+        print(f"An exact curve of 26 sides, {when}: {information(covariance=covariance)[1]} s")
 
 
 def fields(_):

@@ -77,6 +77,14 @@ def _product(xp: Namespace, left: Tensor, right: Tensor, order: Indices, count: 
         return contract_pair(xp, left, right, order)
     short, long = sorted((right, left), key=degree_count)
     count = min(count, degree_count(short) + degree_count(long) - 1)
+    if degree_count(short) > 2 and set(order) == {*left.indices, *right.indices}:
+        # XLA sums padded outer products entry by entry, and those of one degree twice as fast.
+        def coefficient(j: int) -> Array:
+            shifts = range(max(0, j + 1 - degree_count(long)), min(j + 1, degree_count(short)))
+            pairs = ((_part(long, j - a), _part(short, a)) for a in shifts)
+            return sum(contract_pair(xp, *pair, _plain(order)).array for pair in pairs)
+
+        return Tensor(xp.stack(list(map(coefficient, range(count))), order.index(DEGREE)), order)
     terms = (
         _placed(
             xp, contract_pair(xp, _part(long, slice(count - a)), _part(short, a), order), a, count
