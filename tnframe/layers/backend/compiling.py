@@ -8,20 +8,28 @@ from tnframe.core.engine.arrays import Array
 from tnframe.layers.backend.choice import ON_TENSORFLOW, jax, tf
 
 
+def in_full_precision(function: Callable[..., Any]) -> Callable[..., Any]:
+    """TF32, the default on a GPU, is off by up to 20% after 784 products."""
+    if not ON_TENSORFLOW:
+        return jax.default_matmul_precision("highest")(function)
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    return function
+
+
 def compiled(function: Callable[..., Any], xla: bool = True) -> Callable[..., Any]:
-    """Compiles with XLA, in full precision: TF32 is off by up to 20% after 784 products.
+    """Compiles with XLA, in full precision.
 
     Without `xla` TensorFlow runs a plain graph, whose eigendecompositions are faster and right.
     """
+    function = in_full_precision(function)
     if ON_TENSORFLOW:
-        tf.config.experimental.enable_tensor_float_32_execution(False)
         # TensorFlow counts traces by code object, and would blame one network for another's.
         function = functools.partial(function)
         own = tf.function(function, jit_compile=xla, autograph=False, reduce_retracing=True)
         # Inside a caller's XLA program, the gradient of a nested function makes its inputs
         # constants of the compilation, which is then repeated at every step.
         return lambda *arrays: (function if is_under_xla() else own)(*arrays)
-    return jax.jit(jax.default_matmul_precision("highest")(function))
+    return jax.jit(function)
 
 
 def is_under_xla() -> bool:

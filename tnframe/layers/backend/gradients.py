@@ -8,6 +8,7 @@ from keras import ops
 
 from tnframe.core.engine.arrays import Array
 from tnframe.layers.backend.choice import ON_TENSORFLOW, tf
+from tnframe.layers.backend.compiling import in_full_precision
 
 
 def read(variable: keras.Variable) -> Array:
@@ -19,6 +20,8 @@ def with_gradient(
     forward: Callable[..., tuple[Array, Any]], reverse: Callable[..., Sequence[Array]]
 ) -> Callable[..., Array]:
     """Joins `forward(*inputs) -> (output, kept)` and `reverse(cotangent, kept, *inputs)`."""
+    # JAX traces both after the caller has returned.
+    forward, reverse = map(in_full_precision, (forward, reverse))
 
     @ops.custom_gradient
     def joined(*inputs: Array) -> Any:
