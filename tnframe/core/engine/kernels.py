@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tnframe.core.engine.arrays import Array, Namespace
 from tnframe.core.engine.lowering import Program, Stage
-from tnframe.core.engine.steps import Record, Rows, advance, no_exponent, retreat
+from tnframe.core.engine.steps import Record, Rows, advance, divide, multiply, rescale, retreat
 from tnframe.core.engine.weaving import Loom, Pool
 
 
@@ -70,21 +70,22 @@ def run_reverse(xp: Namespace, program: Program, trace: Trace, cotangent: Array)
 def _scan(
     xp: Namespace, stage: Stage, carry: int, operands: Sequence[Array], record: bool
 ) -> tuple[Array, Array, Record]:
+    # Rescaling what arrives, and not what leaves, fuses with the product and spares a copy.
     def body(state: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
-        message, total = state
-        result, exponent = advance(xp, stage, _insert(row, carry, message))
-        return [result, total + exponent], [message, exponent] if record else []
+        message, exponent = rescale(xp, stage, state[0])
+        result = multiply(xp, stage.form, _insert(row, carry, message))
+        return [result], [exponent, message] if record else [exponent]
 
-    first = operands[carry]
     others = [
         xp.reshape(array, [len(stage.values), len(stage.values[0]), *xp.shape(array)[1:]])
         for number, array in enumerate(operands)
         if number != carry
     ]
-    zero = no_exponent(xp, stage.form, first)
-    (result, total), kept = xp.scan(body, [first, zero], others)
-    messages, exponents = kept or (None, None)
-    return result, total, Record(_insert(others, carry, messages), exponents)
+    (last,), (exponents, *messages) = xp.scan(body, [operands[carry]], others)
+    result, exponent = rescale(xp, stage, last)
+    exponents = xp.concatenate([exponents, exponent[None]], axis=0)
+    kept = Record([*others[:carry], *messages, *others[carry:]], exponents)
+    return result, xp.sum(exponents, axis=0), kept
 
 
 def _reverse_scan(
@@ -94,7 +95,9 @@ def _reverse_scan(
         cotangents = retreat(xp, stage.form, Record(row[:-1], row[-1]), state[0])
         return [cotangents.pop(carry)], cotangents
 
-    (first,), others = xp.scan(body, [cotangent], [*record.operands, record.exponent], reverse=True)
+    rows = [*record.operands, record.exponent[1:]]
+    (first,), others = xp.scan(body, [cotangent], rows, reverse=True)
+    first = divide(xp, stage.form, first, record.exponent[0])
     count = len(stage.values) * len(stage.values[0])
     return _insert([xp.reshape(a, [count, *xp.shape(a)[2:]]) for a in others], carry, first)
 

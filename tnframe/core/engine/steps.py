@@ -24,7 +24,10 @@ _STACKED = ("lane", "copy")
 
 
 class Record(NamedTuple):
-    """What the reverse pass needs from a stage: every step's operands and exponent."""
+    """What the reverse pass needs from a stage: every step's operands and exponent.
+
+    In a scan, the exponent of the first message comes before those of the steps.
+    """
 
     operands: list[Array]
     exponent: Array
@@ -71,26 +74,30 @@ def _tensors(form: Form, operands: Sequence[Array]) -> list[Tensor]:
     return [Tensor(array, (*_STACKED, *indices)) for array, indices in pairs]
 
 
-def advance(xp: Namespace, stage: Stage, operands: Sequence[Array]) -> tuple[Array, Array]:
-    form = stage.form
+def multiply(xp: Namespace, form: Form, operands: Sequence[Array]) -> Array:
     step = xp, _tensors(form, operands), (*_STACKED, *form.result)
-    result = graded_step(*step, form.counts[-1]) if form.counts[-1] else contract_step(*step)
-    exponent = scale_exponent(xp, result, _separate(form))
+    return (graded_step(*step, form.counts[-1]) if form.counts[-1] else contract_step(*step)).array
+
+
+def rescale(xp: Namespace, stage: Stage, result: Array) -> tuple[Array, Array]:
+    """A step's result brought into range, and the exponent taken out."""
+    form = stage.form
+    exponent = scale_exponent(xp, Tensor(result, (*_STACKED, *form.result)), _separate(form))
     if not stage.rescales:
         # The compiler then drops both the search and the division.
         exponent = xp.zeros_like(exponent)
-    return scale_down(xp, result, exponent, _separate(form)), exponent
+    return divide(xp, form, result, exponent), exponent
+
+
+def divide(xp: Namespace, form: Form, result: Array, exponent: Array) -> Array:
+    return scale_down(xp, Tensor(result, (*_STACKED, *form.result)), exponent, _separate(form))
+
+
+def advance(xp: Namespace, stage: Stage, operands: Sequence[Array]) -> tuple[Array, Array]:
+    return rescale(xp, stage, multiply(xp, stage.form, operands))
 
 
 def retreat(xp: Namespace, form: Form, record: Record, cotangent: Array) -> list[Array]:
-    indices = (*_STACKED, *form.result)
-    scaled = scale_down(xp, Tensor(cotangent, indices), record.exponent, _separate(form))
+    scaled = Tensor(divide(xp, form, cotangent, record.exponent), (*_STACKED, *form.result))
     reverse = reverse_graded_step if form.counts[-1] else reverse_step
-    return reverse(xp, _tensors(form, record.operands), Tensor(scaled, indices))
-
-
-def no_exponent(xp: Namespace, form: Form, result: Array) -> Array:
-    """Zeros in the shape of the exponent that goes with a result."""
-    return xp.zeros_like(
-        scale_exponent(xp, Tensor(result, (*_STACKED, *form.result)), _separate(form))
-    )
+    return reverse(xp, _tensors(form, record.operands), scaled)
