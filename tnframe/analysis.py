@@ -45,6 +45,8 @@ def analyze(analysis: str | Analysis, /, **arguments: Any) -> Any:
 
 def analyze_batches(analysis: str | Analysis, /, x: Any, **arguments: Any) -> Iterator[Any]:
     """Yields the result for each batch of a `tf.data.Dataset`, and holds only that batch."""
+    if not hasattr(x, "as_numpy_iterator"):
+        raise TypeError(f"`x` must be a tf.data.Dataset. For {type(x).__name__}, use `analyze`.")
     for batch in _batches(x):
         yield analyze(analysis, **{**arguments, "x": batch})
 

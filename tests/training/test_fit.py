@@ -77,6 +77,20 @@ def test_a_dataset_trains():
     assert accuracy(model, x, y) > 0.8
 
 
+@pytest.mark.tensorflow
+def test_a_dataset_with_gaps_is_refused():
+    import tensorflow as tf
+
+    x, y = toy_rows(20)
+    batches = tf.data.Dataset.from_tensor_slices((x, y)).batch(5)
+    once = batches.as_numpy_iterator()
+    spent = tf.data.Dataset.from_generator(lambda: once, output_signature=batches.element_spec)
+    with pytest.raises(ValueError, match="again in each pass"):
+        tnframe.fit(sequential(), spent)
+    with pytest.raises(ValueError, match="has no rows"):
+        tnframe.fit(sequential(), batches.concatenate(batches.map(lambda a, b: (a[:0], b[:0]))))
+
+
 def test_features_in_other_units_train_alike():
     (x, y), model = toy_rows(400), sequential()
     tnframe.fit(model, 255 * x + 1000, y, **FAST)

@@ -6,6 +6,7 @@ import sys
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tnframe
@@ -58,3 +59,9 @@ if __name__ == "__main__":
         callbacks = [Crash()] * (role == "crash")
         found = train(name, strategy, checkpoint=f"{folder}/{name}.checkpoint", callbacks=callbacks)
         np.save(f"{folder}/{name}-{role}.npy", found)
+    if role != "devices":
+        with strategy.scope():
+            model = sequential()
+        rows = tf.data.Dataset.from_tensor_slices(toy_rows()).shuffle(230, seed=len(role))
+        with pytest.raises(ValueError, match="same order"):
+            tnframe.fit(model, rows.batch(10), optimizer="sweep", seed=0)

@@ -64,6 +64,10 @@ def preview(model: keras.Model, x: Any) -> Any:
     return _run(model, _first_row(x), _zeros)
 
 
+def outputs_on_numpy(model: keras.Model, x: Any) -> Any:
+    return _run(model, x, lambda layer, vectors: layer.outputs_on_numpy(vectors))
+
+
 def network_input(model: keras.Model, x: Any, training: bool = False) -> Array:
     """The vectors `(rows, sites, d)` that the model's one network gets for the rows `x`."""
     found = []

@@ -6,7 +6,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import keras
 import numpy as np
 
@@ -17,14 +16,18 @@ from tnframe.layers.calibration import calibrate, network_input, preview
 from tnframe.layers.inspection import final_readout, gains_from_halves, suits_xla, wired_layers
 from tnframe.layers.losses import Crossentropy
 from tnframe.layers.persistence import digest
-from tnframe.training.checkpoints import Checkpoint, digest_rows
+from tnframe.training.checkpoints import Checkpoint
 from tnframe.training.job import Job
 from tnframe.training.objective import Objectives
-from tnframe.training.rows import Rows, check_all_finite, survey
+from tnframe.training.rows import Rows, check_all_finite, digest_blocks, survey
 from tnframe.training.teams import Team
 
 _ROWS_AT_ONCE, _ROWS_WORTH_HALVING = 8192, 64
 _KERAS_OPTIONS = ("class_weight", "initial_epoch", "validation_freq")
+_WORKERS_DIFFER = (
+    "All workers need the same rows in the same order, and the same epochs, batch size and seed. "
+    "Give a `seed` to a dataset's `shuffle`, and to any other random part of it."
+)
 
 
 class DivergenceError(FloatingPointError, ValueError):
@@ -142,10 +145,10 @@ def fit(
     )
     _check_suits(method, model, job)
     if team.size > 1:
-        marks = [digest_rows(rows), epochs, batch_size, seed or 0]
-        team.require_alike(marks, "All workers need the same rows, epochs, batch size and seed.")
+        marks = [digest_blocks(rows.blocks(), in_order=True), epochs, batch_size, seed or 0]
+        team.require_alike(marks, _WORKERS_DIFFER)
     if keeper:
-        job = _kept_by(keeper, job, method, model, seed)
+        job = keeper.join(job, method, found.sample, seed)
     try:
         with team.scope(), contextlib.ExitStack() as stack:
             for layer in wired_layers(model):
@@ -162,33 +165,6 @@ def fit(
     if keeper:
         keeper.complete(history)
     return history
-
-
-def _kept_by(keeper: Checkpoint, job: Job, method: Optimizer, model: keras.Model, seed: Any) -> Job:
-    def plain(value: Any) -> Any:
-        own = (
-            value.get_config()
-            if hasattr(value, "get_config")
-            else getattr(value, "__name__", value)
-        )
-        return {k: v for k, v in own.items() if k != "name"} if isinstance(own, dict) else own
-
-    options = {name: plain(value) for name, value in attrs.asdict(method, recurse=False).items()}  # type: ignore[arg-type]
-    facts = {
-        "data": [digest_rows(own) for own in (job.rows, job.validation) if own],
-        "layers": [type(own).__name__ for own in model.layers],
-        "optimizer settings": [type(method).__name__, options],
-        "loss settings": keras.tree.map_structure(plain, job.loss),
-        "epochs": job.epochs,
-        "batches": [job.batch_size, job.steps, job.shuffle],
-        "seeds": seed,
-        "Keras options": job.keras_options,
-    }
-    keeper.bind(facts, job.rng, job.callbacks)
-    rows = job.rows
-    if rows.steps and keeper.epoch:
-        rows = Rows(rows.data.repeat().skip(keeper.epoch * rows.steps), rows.steps)
-    return attrs.evolve(job, rows=rows, callbacks=[*job.callbacks, keeper])
 
 
 def _check_suits(method: Optimizer, model: keras.Model, job: Job) -> None:

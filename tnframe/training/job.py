@@ -28,6 +28,7 @@ class Job:
         jit_compile: What to give `Model.compile` for the fastest steps.
         keras_options: The other arguments for `Model.fit`, such as `class_weight`.
         team: The workers, if the model was made under a `tf.distribute` strategy.
+        resumed_epochs: How many epochs a checkpoint has behind it.
     """
 
     rows: Rows
@@ -47,11 +48,18 @@ class Job:
     jit_compile: bool | str
     keras_options: Mapping[str, Any]
     team: Team = attrs.field(factory=Team)
+    resumed_epochs: int = 0
+
+    @property
+    def onward_rows(self) -> Rows:
+        """With `steps_per_epoch`, an epoch goes on where the last one stopped."""
+        if not self.rows.steps:
+            return self.rows
+        return Rows(self.rows.data.repeat().skip(self.resumed_epochs * self.steps))
 
     def epochs_of_batches(self) -> Iterator[Iterator[tuple[Any, Any, Any]]]:
         """Each epoch's `(x, y, sample_weight)`, as `tnframe.fit` was asked for."""
-        # With `steps_per_epoch`, an epoch goes on where the last one stopped.
-        endless = (block for _ in itertools.count() for block in Rows(self.rows.data).blocks())
+        endless = self.onward_rows.blocks()
         while True:
             if self.rows.steps:
                 yield itertools.islice(endless, self.steps)

@@ -26,9 +26,9 @@ def run_keras(model: keras.Model, job: Job) -> keras.callbacks.History:
         return _run_replicas(model, job)
     with _fused_update(model):
         return model.fit(
-            job.rows.feed(job.batch_size, job.rng if job.shuffle else None),
+            job.onward_rows.feed(job.batch_size, job.rng if job.shuffle else None),
             epochs=job.epochs,
-            steps_per_epoch=job.rows.steps,
+            steps_per_epoch=job.rows.steps and job.steps,
             validation_data=job.validation and job.validation.feed(job.validation_batch_size),
             validation_steps=job.validation and job.validation.steps,
             callbacks=job.callbacks,

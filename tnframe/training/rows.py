@@ -1,7 +1,8 @@
 """Training data, as arrays or as a batched `tf.data.Dataset`, behind one interface."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import attrs
@@ -72,6 +73,8 @@ class Rows:
         """One epoch as `(x, y, sample_weight)` of NumPy arrays. The weights may be None."""
         source = self.data.as_numpy_iterator() if self.streams else [self.data]
         for block in itertools.islice(source, self.steps):
+            if np.shape(tree.flatten(block)[0])[:1] == (0,):
+                raise ValueError("A batch of the dataset has no rows. Add `.rebatch(size)` to it.")
             yield keras.utils.unpack_x_y_sample_weight(block)
 
     def chunks(
@@ -96,6 +99,10 @@ class Rows:
         return backend.feed(
             self.data, lambda: rng.permutation(count) if rng else np.arange(count), batch_size
         )
+
+    def digest(self) -> int:
+        """Arrays count in their order. A dataset may shuffle, so its rows count in any."""
+        return digest_blocks(self.blocks(), in_order=not self.streams)
 
     def split(self, share: float, rng: np.random.Generator) -> tuple[Self, Self]:
         """Sets a random share of the rows aside."""
@@ -157,9 +164,27 @@ def survey(
             priorities = np.concatenate([priorities, drawn[best]])
             keep = np.argsort(priorities)[:sample_size]
             sample, priorities = take(pooled, keep), priorities[keep]
+    if rows.streams and next(rows.blocks(), None) is None:
+        raise ValueError(
+            "The dataset must give its batches again in each pass, and this one is empty. "
+            "Give `from_generator` a function that makes a new generator."
+        )
     if sample is None:
         raise ValueError("There is nothing to train on: the data is empty, or every weight is 0.")
     return Survey(count, blocks, sample)
+
+
+def digest_blocks(blocks: Iterable[Any], in_order: bool) -> int:
+    """A checksum. Out of order it is a sum over the rows, so that those of parts add up."""
+    total = 0
+    for block in blocks:
+        arrays = [array for array in tree.flatten(block) if array is not None]
+        for parts in [arrays] if in_order else zip(*arrays, strict=True):
+            mark = total if in_order else 0
+            for part in parts:
+                mark = zlib.crc32(np.ascontiguousarray(part).data, mark)
+            total = mark if in_order else total + mark
+    return total
 
 
 def check_all_finite(name: str, arrays: Any, first_row: int) -> None:

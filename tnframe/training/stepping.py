@@ -60,6 +60,8 @@ class Problem(abc.ABC):
     def restore(self, arrays: dict[str, Array]) -> None:
         self.tree.cores = {node: arrays.pop(f"core {node}") for node in self.tree.cores}
         self.tree.log_scale, self.memory = float(arrays.pop("log_scale")), arrays
+        # A sweep's epoch ends with the centre at its last core, and a new one starts at the root.
+        self.tree.canonicalise()
 
 
 Task = TypeVar("Task", bound=Problem)

@@ -17,10 +17,12 @@ def new_strategy() -> Any:
     """For the workers that TF_CONFIG names, or else for this machine's devices."""
     if not ON_TENSORFLOW:
         raise ValueError("Distributed training needs TensorFlow. Set KERAS_BACKEND=tensorflow.")
-    has_workers = os.environ.get("TF_CONFIG")
-    return (
-        tf.distribute.MultiWorkerMirroredStrategy if has_workers else tf.distribute.MirroredStrategy
-    )()
+    if not os.environ.get("TF_CONFIG"):
+        return tf.distribute.MirroredStrategy()
+    try:
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    except ValueError as error:
+        raise ValueError(f"TF_CONFIG must be JSON with a cluster and a task: {error}") from error
 
 
 def replica_context() -> Any:
