@@ -8,7 +8,7 @@ from tnframe.probabilistic import tomita
 
 
 def test_a_grammar_is_trained_scored_and_sampled(run):
-    Path("t.txt").write_bytes("\r\n".join(["", *tomita(4).sample(500, 8, 0)]).encode("utf-8-sig"))
+    Path("t.txt").write_bytes(" \r\n".join(["", *tomita(4).sample(500, 8, 0)]).encode("utf-8-sig"))
     options = [
         "--task",
         "sequence",

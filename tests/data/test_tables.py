@@ -1,5 +1,7 @@
 """Files as people save them give the clean file's numbers, or a message."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -165,3 +167,20 @@ def test_cells_keep_their_meaning(tmp_path):
     assert read(tmp_path, "level,time\n3.0,1700000000\n", schema)[1].tolist() == [[1, 1.7e9]]
     with pytest.raises(ValueError, match="no cell of the kind date"):
         Schema.infer(frame, {"level": "date"}, Spelling())
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("town,mass\n,kg\nOslo,-2\nBonn,3\nOslo,4\n", "units: 'kg'"),
+        ("town,mass\nOslo,-2\nBonn,3\nOslo,4\nTotal:,5\n", "totals"),
+        ("town,mass\nOslo,2-\nBonn,3\nOslo,4\n", None),
+    ],
+)
+def test_a_sheet_of_accounts(text, warning, tmp_path):
+    with pytest.warns(UserWarning, match=warning) if warning else contextlib.nullcontext():
+        np.testing.assert_array_equal(read(tmp_path, text)[1][:, 1], [-2, 3, 4])
+
+
+def test_rows_that_only_look_like_units_or_totals_stay(tmp_path):
+    assert len(read(tmp_path, "firm,mass\nEni,\nTotal,3\nEni,4\nTotal,5\n")[1]) == 4

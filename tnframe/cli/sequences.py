@@ -17,11 +17,13 @@ from tnframe.probabilistic import UniformMPS
 
 
 def _lines(source: str, as_words: bool) -> list[Any]:
-    """Empty lines are no strings."""
+    """Empty lines are no strings, and blanks at a line's end are no symbols."""
     if not Path(source).is_file():
         raise FileNotFoundError(f"Sequences come as a text file, and {source} is no file.")
     text = read_text(Path(source)).replace("\r\n", "\n").replace("\r", "\n")
-    lines = [line.split() if as_words else line for line in text.split("\n") if line.strip()]
+    lines = [
+        line.split() if as_words else line.rstrip() for line in text.split("\n") if line.strip()
+    ]
     if not lines:
         raise ValueError(f"{source} is empty. It needs one string on each line.")
     return lines

@@ -124,7 +124,10 @@ def _matches(cells: pd.Series, pattern: str) -> Array:
 
 
 def _bare(cells: pd.Series) -> pd.Series:
-    signed = cells.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    signed = cells.str.replace("\u2212", "-")
+    # Accountants write a negative number in brackets, or with the sign behind.
+    for negative in (r"^\((.*)\)$", r"^(.+)-$"):
+        signed = signed.str.replace(negative, r"-\1", regex=True)
     bare = signed.str.replace(_SIGNS, "", regex=True)
     # Twice, since matches cannot overlap.
     return bare.str.replace(_GAP, r"\1\2", regex=True).str.replace(_GAP, r"\1\2", regex=True)

@@ -29,6 +29,7 @@ _SEPARATORS = "\t;|,"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LINES_SEEN, _LINES_ABOVE = 200, 50
 _FIX = "Use fewer rows"
+_TOTAL = "(grand )?(total|sum)s?:?"
 
 
 class Table(NamedTuple):
@@ -171,7 +172,7 @@ def _header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
 
 
 def _tidy(grid: pd.DataFrame) -> pd.DataFrame:
-    """Takes the first line as names. Drops empty lines, repeated headers and empty margins."""
+    """Takes the first line as names. Drops empty margins, and lines that are no rows."""
     if grid.empty:
         return grid
     columns = {}
@@ -187,4 +188,28 @@ def _tidy(grid: pd.DataFrame) -> pd.DataFrame:
     frame = pd.concat(columns.values(), axis=1)
     if inner := np.sum(is_blank & (~is_blank)[::-1].astype(bool).cummax()[::-1]):
         warnings.warn(f"Skipped {inner:,} rows in which every cell is empty.", stacklevel=2)
-    return frame[~(is_blank | is_header)].reset_index(drop=True)
+    frame = frame[~(is_blank | is_header)]
+    for name, is_one, place in (("units", _has_units, 0), ("totals", _has_totals, -1)):
+        if len(frame) > 2 and frame.shape[1] > 1 and is_one(frame):
+            line = ", ".join(filter(None, frame.iloc[place]))
+            warnings.warn(f"Skipped a line of {name}: {line[:80]!r}", stacklevel=2)
+            frame = frame.drop(frame.index[place])
+    return frame.reset_index(drop=True)
+
+
+def _has_units(frame: pd.DataFrame) -> bool:
+    """Whether the first row is nothing but words above columns of numbers."""
+    first = cells.keys(frame.iloc[0].reset_index(drop=True)).dropna()
+    if first.empty or cells.number_shaped(first).any():
+        return False
+    below = (cells.keys(frame.iloc[1:_LINES_SEEN, place]).dropna() for place in first.index)
+    return all(len(own) and cells.number_shaped(own).all() for own in below)
+
+
+def _has_totals(frame: pd.DataFrame) -> bool:
+    """Whether the last row is such a word, which is new in its column, and then numbers."""
+    last = cells.keys(frame.iloc[-1].reset_index(drop=True)).dropna()
+    if len(last) < 2 or not re.fullmatch(_TOTAL, last.iloc[0]):
+        return False
+    is_new = np.sum(cells.keys(frame.iloc[:, last.index[0]]) == last.iloc[0]) == 1
+    return bool(is_new and cells.number_shaped(last.iloc[1:]).all())
