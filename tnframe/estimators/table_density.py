@@ -160,7 +160,8 @@ class TableDensity:
                 f"Training saw no value like the given one in the column {str(column)!r}, so the "
                 "model knows nothing of such rows. Give a value that occurs."
             )
-        counts = rng.multinomial(count, _weights(self.members, x)[:, 0])
+        weights = scipy.special.softmax([member.log_prob(x)[0] for member in self.members])
+        counts = rng.multinomial(count, weights)
         parts = [m.sample(int(n), x, rng) for m, n in zip(self.members, counts, strict=True) if n]
         drawn = rng.permutation(np.concatenate(parts))
         codes = np.stack(
@@ -170,7 +171,7 @@ class TableDensity:
 
     def impute(self, codes: Array) -> tuple[Array, Array]:
         """The rows without holes, and the uncertainty of each cell."""
-        filled, doubts = codes.copy(), np.zeros(codes.shape)
+        filled, doubts, columns = codes.copy(), np.zeros(codes.shape), self.schema.columns
         members = [member.in_float32() for member in self.members]
         holed = np.flatnonzero(np.isnan(codes).any(axis=1))
         for start in tnframe.track(
@@ -178,17 +179,14 @@ class TableDensity:
         ):
             rows = holed[start : start + size]
             x = self.encode(codes[rows])
-            weights, found = _weights(members, x), [member.marginals(x) for member in members]
-            for place, (column, scale) in enumerate(
-                zip(self.schema.columns, self.scales, strict=True)
-            ):
+            joints = zip(*(member.log_joints(x) for member in members), strict=True)
+            for place, found in enumerate(joints):
                 if (is_hole := np.isnan(codes[rows, place])).any():
-                    parts = np.array([own[place].probabilities[is_hole] for own in found])
-                    chances = np.einsum("mr,mrp->rp", weights[:, is_hole], parts)
-                    cells = rows[is_hole], place
-                    filled[cells], doubts[cells] = scale.summarise(
-                        found[0][place].points, chances, not _is_coded(column)
-                    )
+                    logs = np.array([own[is_hole] for _, own in found])
+                    chances = scipy.special.softmax(logs, axis=(0, 2)).sum(axis=0)
+                    cells, is_number = (rows[is_hole], place), not _is_coded(columns[place])
+                    summary = self.scales[place].summarise(found[0][0], chances, is_number)
+                    filled[cells], doubts[cells] = summary
         return filled, doubts
 
     def as_frame(self, codes: Array) -> pd.DataFrame:
@@ -243,11 +241,6 @@ def _encoded(
 ) -> tuple[Array, Array]:
     parts = [scale.encode(values, rng) for scale, values in zip(scales, codes.T, strict=True)]
     return np.stack([x for x, _ in parts], axis=1), sum(factors for _, factors in parts)
-
-
-def _weights(members: Sequence[Any], x: Array) -> Array:
-    """`(members, rows)`."""
-    return scipy.special.softmax([member.log_prob(x) for member in members], axis=0)
 
 
 def _is_coded(column: Column) -> bool:

@@ -113,15 +113,19 @@ class Distribution(Masses):
 
     def marginals(self, given: Any = None) -> list[Marginal]:
         """Each feature's distribution, given the other features that a row knows."""
+        return [
+            Marginal(points, scipy.special.softmax(logs, axis=1))
+            for points, logs in self.log_joints(given)
+        ]
+
+    def log_joints(self, given: Any = None) -> list[tuple[Array, Array]]:
+        """As `marginals`, with the log probability of each point and the other known features."""
         given = np.full(self.space.shape, np.nan) if given is None else given
         grids = [axis.featurization.grid() for axis in self.space.axes]
         terms = [w[:, None] * a.terms(p) for a, (p, w) in zip(self.space.axes, grids, strict=True)]
         found = self.replacing(given, terms)
         _possible(np.min([logs.max(axis=1) for logs in found], axis=0))
-        return [
-            Marginal(points, scipy.special.softmax(logs, axis=1))
-            for (points, _), logs in zip(grids, found, strict=True)
-        ]
+        return [(grid[0], logs - self._log_total) for grid, logs in zip(grids, found, strict=True)]
 
     def mutual_information(self) -> Array:
         """Between each two features in nats. The diagonal is 0."""
