@@ -10,7 +10,7 @@ import pytest
 import tnframe
 from tests.models import gradients
 from tnframe.layers import Anomaly, Density, Featurize, TensorNetwork
-from tnframe.layers.inspection import suits_xla
+from tnframe.layers.compilation import suits_xla
 
 DEVICE = os.environ.get("TNFRAME_TEST_DEVICE")
 pytestmark = pytest.mark.skipif(not DEVICE, reason="`tox -e gpu` runs these")

@@ -19,7 +19,9 @@ from tnframe.core.limits import check_finite
 from tnframe.data.reading import Reading
 from tnframe.estimators.goals import probabilities
 from tnframe.estimators.unlabelled import record_of, refuse_unlabelled
-from tnframe.layers.inspection import class_threshold, notes_of, suits_xla, was_trained_on_classes
+from tnframe.layers.classes import class_threshold, was_trained_on_classes
+from tnframe.layers.compilation import suits_xla
+from tnframe.layers.inspection import notes_of
 from tnframe.layers.persistence import fingerprint
 from tnframe.probabilistic import UniformMPS
 

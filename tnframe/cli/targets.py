@@ -11,7 +11,7 @@ from tnframe.core.engine.arrays import Array
 from tnframe.core.limits import check_finite
 from tnframe.data.labels import encode_labels
 from tnframe.estimators.goals import probabilities
-from tnframe.layers.inspection import class_numbers
+from tnframe.layers.classes import class_numbers
 
 
 @attrs.frozen

@@ -13,7 +13,8 @@ from tnframe.core.limits import check_size
 from tnframe.core.registry.contracts import Optimizer
 from tnframe.core.registry.registries import optimizers
 from tnframe.layers.calibration import calibrate, network_input, preview
-from tnframe.layers.inspection import final_readout, gains_from_halves, suits_xla, wired_layers
+from tnframe.layers.compilation import gains_from_halves, suits_xla
+from tnframe.layers.inspection import final_readout, wired_layers
 from tnframe.layers.losses import Crossentropy
 from tnframe.layers.persistence import digest
 from tnframe.training.checkpoints import Checkpoint
