@@ -20,10 +20,7 @@ from tnframe.core.limits import as_numbers
 from tnframe.core.network.drawing import draw
 from tnframe.core.registry.registries import analyses
 from tnframe.layers.classes import class_numbers, class_threshold, was_trained_on_classes
-from tnframe.layers.inspection import (
-    network_layers,
-    notes_of,
-)
+from tnframe.layers.inspection import network_layers, notes_of
 from tnframe.progress import track
 from tnframe.reporting import plots
 
