@@ -187,9 +187,10 @@ class Explained:
 
 
 def _row_size(plan: Plan, value: int) -> int:
-    """The entries of a value for one row, or 1 if it does not depend on the rows."""
-    indices, batch = plan.indices(value), plan.network.batch
-    return plan.network.volume(i for i in indices if i != batch and batch in indices)
+    """The entries of a value for one row and output, or 1 if it does not depend on the rows."""
+    indices, network = plan.indices(value), plan.network
+    own = (index for index in indices if index not in network.outputs)
+    return network.volume(own) if network.batch in indices else 1
 
 
 def _names(option: str, given: Sequence[Any] | None, usual: list[str]) -> list[str]:

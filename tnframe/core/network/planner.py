@@ -87,7 +87,14 @@ def _peel_branches(draft: Draft, merge: bool) -> tuple[dict[int, _Term], list[in
 
 
 def _vector(draft: Draft, item: int | _Term) -> int:
-    return draft.contract(item.operands) if isinstance(item, _Term) else item
+    if not isinstance(item, _Term):
+        return item
+    network, early = draft.network, [*item.vectors[:-1], item.weights]
+    # With few outputs, it is cheaper to hold them than the outer product of all vectors.
+    is_top = not set(network.outputs).isdisjoint(draft.indices[item.weights])
+    if is_top and 2 * network.volume(draft.kept(early)) < network.volume(draft.kept(item.vectors)):
+        return draft.contract([draft.contract(early), item.vectors[-1]])
+    return draft.contract(item.operands)
 
 
 def _join(draft: Draft, items: Sequence[int | _Term]) -> int | _Term:
