@@ -57,10 +57,12 @@ def speed():
             if sites == 784 and not is_complex:
                 images = rng.integers(2, size=(1000, sites)).astype("float32")
                 inference = median_ms(lambda m=supervised, i=images: m.predict_on_batch(i), 1, 2)
-                drawing = median_ms(lambda own=layer: own.distribution().sample(1000), 2, 2)
-                print_row(
-                    "", "1,000 samples", f"{drawing:.0f}", f"{drawing / inference:.1f} inferences"
-                )
+                kept = layer.distribution()
+                # A distribution makes its cores canonical at its first draw.
+                for title, own in (("first", layer.distribution), ("later", lambda k=kept: k)):
+                    ms = median_ms(lambda own=own: own().sample(1000), 2, 2)
+                    ratio = f"{ms / inference:.1f} inferences"
+                    print_row("", f"1,000 samples, {title} call", f"{ms:.0f}", ratio)
 
 
 def anomalies(*alone):
