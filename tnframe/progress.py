@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Generator, Sequence
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
-Item = TypeVar("Item")
 _QUIET_SECONDS = 2
 
 
@@ -23,7 +21,7 @@ def progress_bar() -> Progress:
     )
 
 
-def track(items: Sequence[Item], description: str) -> Generator[Item]:
+def track[Item](items: Sequence[Item], description: str) -> Generator[Item]:
     """Yields the items, with a bar once they have taken a moment."""
     started = time.monotonic()
     for done, item in enumerate(items):

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import rich.console
@@ -14,8 +13,6 @@ from PIL import ExifTags, Image, ImageOps
 
 from tnframe.core.engine.arrays import Array
 from tnframe.core.limits import check_memory
-
-Result = TypeVar("Result")
 
 # Photographs are shrunk as they are read, since no network takes a site for each of their pixels.
 LONGEST_SIDE = 128
@@ -61,7 +58,7 @@ def load(paths: Sequence[Path], shape: tuple[int, ...]) -> Array:
     return np.stack(_for_each(paths, pixels, "Reading images"))
 
 
-def _for_each(
+def _for_each[Result](
     paths: Sequence[Path], function: Callable[[Image.Image], Result], title: str
 ) -> list[Result]:
     def apply(path: Path) -> Result:

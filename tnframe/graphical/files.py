@@ -18,7 +18,7 @@ from tnframe.graphical.passes import join_logs, log
 from tnframe.graphical.tokens import Tokens
 from tnframe.graphical.uai import read_numbered_evidence, read_uai, uai_lines
 
-File = str | os.PathLike[str]
+type File = str | os.PathLike[str]
 
 
 def _is_bif(path: File, endings: str) -> bool:

@@ -17,7 +17,7 @@ from tnframe.core.engine.pairwise import Tensor, contract_pair
 from tnframe.core.network.graph import Indices
 from tnframe.core.network.plan import Plan
 
-Mode = Literal["plain", "log", "max"]
+type Mode = Literal["plain", "log", "max"]
 _DEEPEST, _ENTRIES_AT_ONCE, _FEWEST_FOR_GEMM = 600.0, 2**22, 2**14
 _LETTERS = string.ascii_letters
 

@@ -21,7 +21,7 @@ from tnframe.layers.backend import KERAS, compiled, float_info
 from tnframe.layers.centring import centre, reverse_centre
 from tnframe.layers.storage import Storage, pieces
 
-_Cotangents = list[tuple[Stack, Array]]
+type _Cotangents = list[tuple[Stack, Array]]
 
 
 class Contraction:

@@ -12,7 +12,7 @@ from tnframe.core.engine.arrays import NUMPY, Array, Namespace
 from tnframe.core.registry.contracts import Featurization
 from tnframe.core.registry.registries import featurizations
 
-Choice = str | Featurization | Sequence[str | Featurization]
+type Choice = str | Featurization | Sequence[str | Featurization]
 
 
 @attrs.frozen

@@ -22,7 +22,7 @@ from tnframe.probabilistic.automata import Automaton
 from tnframe.probabilistic.strings import Strings, padded
 from tnframe.training.briefly import train
 
-Text = str | Sequence[Any]
+type Text = str | Sequence[Any]
 _MOST_SYMBOLS, _USUAL_STEPS, _MOST_PADDING = 5000, 2000, 20
 
 

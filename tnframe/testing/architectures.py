@@ -16,7 +16,7 @@ from tnframe.testing.support import (
     squared_error,
 )
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 def check_wiring_fits(architecture: tnframe.Architecture, shape: Shape) -> None:

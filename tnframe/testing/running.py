@@ -8,7 +8,7 @@ import tnframe
 from tnframe.testing import architectures, densities, featurizations, methods, values
 from tnframe.testing.support import REGISTRIES, registry_of
 
-Check = Callable[[Any], None]
+type Check = Callable[[Any], None]
 SHAPES = ((1,), (2, 3))
 
 

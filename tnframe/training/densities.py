@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import keras
 import numpy as np
@@ -170,10 +170,7 @@ class BornProblem(_DensityProblem):
             yield cache, np.concatenate(units)
 
 
-Task = TypeVar("Task", bound=_DensityProblem)
-
-
-class _DensityOptimizer(SteppingOptimizer[Task], abc.ABC):
+class _DensityOptimizer[Task: _DensityProblem](SteppingOptimizer[Task], abc.ABC):
     _kind: ClassVar[str]
 
     def objection(self, model: keras.Model, job: Job) -> str | None:

@@ -7,7 +7,7 @@ import keras
 
 from tnframe.training.job import Job
 
-Logs = dict[str, float]
+type Logs = dict[str, float]
 
 
 def run_epochs(

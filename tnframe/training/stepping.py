@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import keras
 import numpy as np
@@ -64,10 +64,7 @@ class Problem(abc.ABC):
         self.tree.canonicalise()
 
 
-Task = TypeVar("Task", bound=Problem)
-
-
-class SteppingOptimizer(Optimizer, Generic[Task]):
+class SteppingOptimizer[Task: Problem](Optimizer):
     """A subclass writes `steps` and `updates`."""
 
     @property

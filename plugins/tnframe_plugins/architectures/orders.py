@@ -6,7 +6,7 @@ import numpy as np
 
 import tnframe
 
-Order = str | tuple[int, ...]
+type Order = str | tuple[int, ...]
 
 
 def _row_major(points: tnframe.Array) -> tnframe.Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 Array = Any
-ScanBody = Callable[[list[Array], list[Array]], tuple[list[Array], list[Array]]]
+type ScanBody = Callable[[list[Array], list[Array]], tuple[list[Array], list[Array]]]
 
 
 class Namespace:

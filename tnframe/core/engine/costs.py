@@ -19,7 +19,7 @@ _FEW_STAGES = 16
 _FLOPS_OF_A_LONG_LOOP, _FLOPS_OF_A_HEAVY_TURN = 1e6, 5e3
 
 # What a tree's double takes for each feature, if it is the double that runs.
-Doubled = Literal["matrices", "vectors"] | None
+type Doubled = Literal["matrices", "vectors"] | None
 
 
 @functools.lru_cache(maxsize=16)

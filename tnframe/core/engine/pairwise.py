@@ -8,7 +8,7 @@ from tnframe.core.engine.arrays import Array, Namespace
 from tnframe.core.network.graph import Indices
 from tnframe.core.network.plan import USUAL_BATCH, partial_results
 
-Semiring = Literal["sum", "max"]
+type Semiring = Literal["sum", "max"]
 
 # A matrix with so few entries is applied faster entry by entry than by a matrix product.
 _TINY = 9

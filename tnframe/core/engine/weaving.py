@@ -13,7 +13,7 @@ from tnframe.core.engine.arrays import Array, Namespace
 from tnframe.core.engine.lowering import Program, Stage
 from tnframe.core.engine.steps import Record, Rows, advance, retreat
 
-_Run = Callable[[int, Array, Array, list[Array]], list[Array]]
+type _Run = Callable[[int, Array, Array, list[Array]], list[Array]]
 
 
 class Pool(NamedTuple):

@@ -40,9 +40,8 @@ def draw(network: Network, path: str | os.PathLike[str] | None = None) -> Figure
     # An inch to a typical bond, within the bounds of a page.
     extent = np.ptp(points, axis=0) / np.median(lengths) + 1
     inches = min(0.7, 11 / extent.max())
-    figure = Picture(
-        np.maximum(extent * inches + (0.3, 1), (5.4, 1.9)), dpi=90, layout="constrained"
-    )
+    width, height = np.maximum(extent * inches + (0.3, 1), (5.4, 1.9))
+    figure = Picture((width, height), dpi=90, layout="constrained")
     axes: Any = figure.add_subplot(aspect="equal", adjustable="datalim")
     axes.axis("off")
 

@@ -15,7 +15,7 @@ from tnframe.core.network.plan import Plan, Step
 # A search goes on while its work is little beside that of the contraction.
 _ENTRIES_PER_WORK, _MOST_WORK, _HOPELESS = 200, 1e7, 1e14
 
-_Score = Callable[[int, Sequence[int]], float]
+type _Score = Callable[[int, Sequence[int]], float]
 
 
 class Elimination(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import attrs
 
-Indices = tuple[str, ...]
+type Indices = tuple[str, ...]
 
 
 def _indices(names: Iterable[str]) -> Indices:

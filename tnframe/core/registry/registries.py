@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -18,10 +18,8 @@ from tnframe.core.registry.discovery import (
 if TYPE_CHECKING:
     from tnframe.core.registry.contracts import Analysis, Architecture, Featurization, Optimizer
 
-Plugin = TypeVar("Plugin")
 
-
-class Registry(Generic[Plugin]):
+class Registry[Plugin]:
     """The installed plugins of one kind."""
 
     def __init__(self, kind: str) -> None:

@@ -13,7 +13,7 @@ from tnframe.core.trees.messages import Message, outputs_of, pass_down, pass_up
 from tnframe.core.trees.shelf import Shelf
 from tnframe.core.trees.tensor import TreeTensor
 
-Total = Callable[[Sequence[Any]], list[Any]]
+type Total = Callable[[Sequence[Any]], list[Any]]
 
 
 class Environments(contextlib.AbstractContextManager["Environments"]):

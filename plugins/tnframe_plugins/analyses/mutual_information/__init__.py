@@ -16,7 +16,7 @@ from tnframe_plugins.analyses.mutual_information.pairwise import pairwise_inform
 from tnframe_plugins.analyses.mutual_information.results import Curve, Information, Pairs
 
 _USUAL_RIDGE, _REPORT_FEATURES = 1e-6, 1100
-_Estimator = Callable[[Array], Estimate]
+type _Estimator = Callable[[Array], Estimate]
 
 
 @attrs.frozen
