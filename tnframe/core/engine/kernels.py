@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tnframe.core.engine.arrays import Array, Namespace
 from tnframe.core.engine.lowering import Program, Stage
-from tnframe.core.engine.steps import Record, Rows, advance, divide, multiply, rescale, retreat
+from tnframe.core.engine.steps import Record, Rows, advance, exponent_of, multiply, retreat, scaled
 from tnframe.core.engine.weaving import Loom, Pool
 
 
@@ -70,22 +70,23 @@ def run_reverse(xp: Namespace, program: Program, trace: Trace, cotangent: Array)
 def _scan(
     xp: Namespace, stage: Stage, carry: int, operands: Sequence[Array], record: bool
 ) -> tuple[Array, Array, Record]:
-    # Rescaling what arrives, and not what leaves, fuses with the product and spares a copy.
+    # A result is rescaled in the next turn, where that fuses with the product and spares a copy.
     def body(state: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
-        message, exponent = rescale(xp, stage, state[0])
+        message = scaled(xp, stage.form, *state)
         result = multiply(xp, stage.form, _insert(row, carry, message))
-        return [result], [exponent, message] if record else [exponent]
+        exponent = exponent_of(xp, stage, result)
+        return [result, xp.power_of_two(-exponent, result)], [exponent, message][: 1 + record]
 
+    first = operands[carry]
     others = [
         xp.reshape(array, [len(stage.values), len(stage.values[0]), *xp.shape(array)[1:]])
         for number, array in enumerate(operands)
         if number != carry
     ]
-    (last,), (exponents, *messages) = xp.scan(body, [operands[carry]], others)
-    result, exponent = rescale(xp, stage, last)
-    exponents = xp.concatenate([exponents, exponent[None]], axis=0)
+    ones = xp.power_of_two(xp.zeros_like(exponent_of(xp, stage, first)), first)
+    last, (exponents, *messages) = xp.scan(body, [first, ones], others)
     kept = Record([*others[:carry], *messages, *others[carry:]], exponents)
-    return result, xp.sum(exponents, axis=0), kept
+    return scaled(xp, stage.form, *last), xp.sum(exponents, axis=0), kept
 
 
 def _reverse_scan(
@@ -95,9 +96,7 @@ def _reverse_scan(
         cotangents = retreat(xp, stage.form, Record(row[:-1], row[-1]), state[0])
         return [cotangents.pop(carry)], cotangents
 
-    rows = [*record.operands, record.exponent[1:]]
-    (first,), others = xp.scan(body, [cotangent], rows, reverse=True)
-    first = divide(xp, stage.form, first, record.exponent[0])
+    (first,), others = xp.scan(body, [cotangent], [*record.operands, record.exponent], reverse=True)
     count = len(stage.values) * len(stage.values[0])
     return _insert([xp.reshape(a, [count, *xp.shape(a)[2:]]) for a in others], carry, first)
 

@@ -139,7 +139,10 @@ def scale_exponent(xp: Namespace, tensor: Tensor, separate: Indices) -> Array:
 
 def scale_down(xp: Namespace, tensor: Tensor, exponent: Array, separate: Indices) -> Array:
     """Divides by 2**exponent, which rounds nothing."""
-    factor = Tensor(xp.power_of_two(-exponent, tensor.array), separate)
+    return times(xp, tensor, Tensor(xp.power_of_two(-exponent, tensor.array), separate))
+
+
+def times(xp: Namespace, tensor: Tensor, factor: Tensor) -> Array:
     return tensor.array * _spread(xp, factor, tensor.indices)
 
 

@@ -15,8 +15,8 @@ from tnframe.core.engine.pairwise import (
     Tensor,
     contract_step,
     reverse_step,
-    scale_down,
     scale_exponent,
+    times,
 )
 from tnframe.core.network.graph import Indices
 
@@ -24,10 +24,7 @@ _STACKED = ("lane", "copy")
 
 
 class Record(NamedTuple):
-    """What the reverse pass needs from a stage: every step's operands and exponent.
-
-    In a scan, the exponent of the first message comes before those of the steps.
-    """
+    """What the reverse pass needs from a stage: every step's operands and exponent."""
 
     operands: list[Array]
     exponent: Array
@@ -74,30 +71,33 @@ def _tensors(form: Form, operands: Sequence[Array]) -> list[Tensor]:
     return [Tensor(array, (*_STACKED, *indices)) for array, indices in pairs]
 
 
+def _result(form: Form, array: Array) -> Tensor:
+    return Tensor(array, (*_STACKED, *form.result))
+
+
 def multiply(xp: Namespace, form: Form, operands: Sequence[Array]) -> Array:
     step = xp, _tensors(form, operands), (*_STACKED, *form.result)
     return (graded_step(*step, form.counts[-1]) if form.counts[-1] else contract_step(*step)).array
 
 
-def rescale(xp: Namespace, stage: Stage, result: Array) -> tuple[Array, Array]:
-    """A step's result brought into range, and the exponent taken out."""
-    form = stage.form
-    exponent = scale_exponent(xp, Tensor(result, (*_STACKED, *form.result)), _separate(form))
-    if not stage.rescales:
-        # The compiler then drops both the search and the division.
-        exponent = xp.zeros_like(exponent)
-    return divide(xp, form, result, exponent), exponent
+def exponent_of(xp: Namespace, stage: Stage, result: Array) -> Array:
+    """The power of two by which to divide a step's result."""
+    exponent = scale_exponent(xp, _result(stage.form, result), _separate(stage.form))
+    # With zeros, the compiler drops both the search and the division.
+    return exponent if stage.rescales else xp.zeros_like(exponent)
 
 
-def divide(xp: Namespace, form: Form, result: Array, exponent: Array) -> Array:
-    return scale_down(xp, Tensor(result, (*_STACKED, *form.result)), exponent, _separate(form))
+def scaled(xp: Namespace, form: Form, result: Array, factor: Array) -> Array:
+    return times(xp, _result(form, result), Tensor(factor, _separate(form)))
 
 
 def advance(xp: Namespace, stage: Stage, operands: Sequence[Array]) -> tuple[Array, Array]:
-    return rescale(xp, stage, multiply(xp, stage.form, operands))
+    result = multiply(xp, stage.form, operands)
+    exponent = exponent_of(xp, stage, result)
+    return scaled(xp, stage.form, result, xp.power_of_two(-exponent, result)), exponent
 
 
 def retreat(xp: Namespace, form: Form, record: Record, cotangent: Array) -> list[Array]:
-    scaled = Tensor(divide(xp, form, cotangent, record.exponent), (*_STACKED, *form.result))
+    cotangent = scaled(xp, form, cotangent, xp.power_of_two(-record.exponent, cotangent))
     reverse = reverse_graded_step if form.counts[-1] else reverse_step
-    return reverse(xp, _tensors(form, record.operands), scaled)
+    return reverse(xp, _tensors(form, record.operands), _result(form, cotangent))
