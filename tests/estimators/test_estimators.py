@@ -190,7 +190,7 @@ def test_a_heavy_tail_spares_the_ordinary_rows(rng):
 @pytest.mark.slow
 def test_another_architecture(classifier):
     frame, y = mixed_table()
-    model = clone(classifier).set_params(architecture="mps", members=None, bond_dim=4, epochs=40)
+    model = clone(classifier).set_params(architecture="mps", members=None, bond_dim=4, epochs=150)
     assert model.fit(frame, y > 1.5).score(frame, y > 1.5) > 0.85
     assert tnframe.sole_network(model.model_).network.is_tree
 
