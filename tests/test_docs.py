@@ -29,13 +29,8 @@ def test_code_on_a_page_runs(page):
     exec(compile("\n".join(blocks(page)), str(page), "exec"), {"__name__": __name__})
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.stem == "lotenet"))
-        for path in sorted(ROOT.glob("docs/examples/*.py"))
-    ],
-)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda own: own.name)
+@pytest.mark.slow
 def test_an_example_learns(path, optimised):
     code = "import runpy, sys; print(runpy.run_path(sys.argv[1])['score'])"
     assert (

@@ -176,6 +176,7 @@ def test_motzkin_strings_are_counted_and_drawn_evenly():
     assert_frequencies(motzkin().sample(900, 3, 0), dict.fromkeys(["000", "()0", "(0)", "0()"], 1))
 
 
+@pytest.mark.slow
 def test_a_grammar_is_learned_beyond_its_lengths_and_saved(tmp_path):
     grammar = tomita(5)
     strings = grammar.sample(3000, range(1, 16), 0)

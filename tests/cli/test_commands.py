@@ -46,6 +46,7 @@ def test_digits_with_no_options(run, optimised):
             run("evaluate", "m.keras", "other.npz")
 
 
+@pytest.mark.slow
 def test_test_rows_influence_nothing(run, rng):
     digits = load_digits()
     x, y, weights = digits.images, digits.target, []
@@ -120,9 +121,8 @@ def test_quick_commands_import_no_numerics(arguments):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_keeps_the_best_model_and_the_earlier_file(number, tmp_path):
     (tmp_path / "m.keras").write_text("earlier")
     command = [*COMMAND, "train", "digits", *SMALL, "--epochs", "100000", "-o", "m.keras"]

@@ -39,6 +39,7 @@ def sales(run):
     return frame, y
 
 
+@pytest.mark.slow
 def test_a_classifier_from_training_to_export(run, sales):
     result = json.loads(run("train", "sales.csv", "--target", "BIG", "--report", "r.html", *QUICK))
     assert (result["training_rows"], result["test_rows"]) == (316, 79)

@@ -84,6 +84,7 @@ def test_anomalies_are_left_out_of_training_and_explained(run, rng):
         run("sample", "m.keras")
 
 
+@pytest.mark.slow
 def test_the_anomaly_table_is_reproduced(run, rng, monkeypatch):
     monkeypatch.setattr("tnframe.cli.experiments.generative._SEEDS", 2)
     y = np.arange(200) >= 180

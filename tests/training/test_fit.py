@@ -97,6 +97,7 @@ def test_features_in_other_units_train_alike():
     assert accuracy(model, 255 * x + 1000, y) > 0.8
 
 
+@pytest.mark.slow
 def test_divergence_is_explained_and_undone():
     model = sequential(shape=(30,), units=1)
     before, optimizer = model.get_weights(), keras.optimizers.SGD(1e9, momentum=0.9)
