@@ -15,6 +15,7 @@ from tnframe.core.engine.pairwise import (
     Tensor,
     contract_step,
     reverse_step,
+    scale_down,
     scale_exponent,
     times,
 )
@@ -94,10 +95,10 @@ def scaled(xp: Namespace, form: Form, result: Array, factor: Array) -> Array:
 def advance(xp: Namespace, stage: Stage, operands: Sequence[Array]) -> tuple[Array, Array]:
     result = multiply(xp, stage.form, operands)
     exponent = exponent_of(xp, stage, result)
-    return scaled(xp, stage.form, result, xp.power_of_two(-exponent, result)), exponent
+    return scale_down(xp, _result(stage.form, result), exponent, _separate(stage.form)), exponent
 
 
 def retreat(xp: Namespace, form: Form, record: Record, cotangent: Array) -> list[Array]:
-    cotangent = scaled(xp, form, cotangent, xp.power_of_two(-record.exponent, cotangent))
+    cotangent = scale_down(xp, _result(form, cotangent), record.exponent, _separate(form))
     reverse = reverse_graded_step if form.counts[-1] else reverse_step
     return reverse(xp, _tensors(form, record.operands), _result(form, cotangent))
